@@ -1,0 +1,3 @@
+//! What rampmeter is tested against: a stand-in for AWS, a throw-away cluster and simulated nodes.
+
+pub mod aws;
