@@ -1,0 +1,77 @@
+//! The ways in which the workspace is compiled.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::tools;
+
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Dev,
+    Release,
+}
+
+impl Profile {
+    pub fn folder(self, sh: &Shell) -> PathBuf {
+        target(sh).join(match self {
+            Self::Dev => "debug",
+            Self::Release => "release",
+        })
+    }
+}
+
+pub fn target(sh: &Shell) -> PathBuf {
+    sh.current_dir()
+        .join(sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// Builds `targets`, such as `--bin rampmeter`, with the features that `cargo test --workspace` uses.
+///
+/// Any other selection unifies features differently and compiles wasmtime and kube again. Naming
+/// an example is what brings in the features of dev-dependencies.
+pub fn build(sh: &Shell, profile: Profile, targets: &[&str]) -> Result<()> {
+    let release = matches!(profile, Profile::Release).then_some("--release");
+    Ok(cmd!(
+        sh,
+        "cargo build --workspace {release...} --example crds {targets...}"
+    )
+    .run()?)
+}
+
+/// Builds a package's binary so that it runs with no libraries beside it.
+///
+/// The flag goes to the last crate alone: in `RUSTFLAGS` it would compile every dependency again.
+pub fn build_static(sh: &Shell, package: &str, profile: &str) -> Result<PathBuf> {
+    cmd!(sh, "cargo rustc --package {package} --bin {package} --profile {profile} -- -C target-feature=+crt-static").run()?;
+    Ok(target(sh).join(profile).join(package))
+}
+
+/// Builds a package as a wasm module whose bytes do not depend on where anything is checked out.
+pub fn build_wasm(sh: &Shell, package: &str) -> Result<PathBuf> {
+    let toolchain = tools::wasm_rust(sh)?;
+    let folder = target(sh).join("wasm-toolchain");
+    // Panic messages hold source paths. Those in the workspace are relative already.
+    let home = sh
+        .var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let registries = sh
+        .read_dir(home.context("CARGO_HOME is unknown")?.join("registry/src"))
+        .unwrap_or_default();
+    let remaps: Vec<_> = registries
+        .iter()
+        .map(|path| format!("--remap-path-prefix={}=/registry", path.display()))
+        .collect();
+    // Cargo skips link-time optimization for a crate that is also an rlib.
+    cmd!(sh, "{toolchain}/cargo rustc --package {package} --lib --crate-type cdylib --profile wasm --target wasm32-unknown-unknown --target-dir {folder}")
+        .env("RUSTC", toolchain.join("rustc"))
+        .env("CARGO_ENCODED_RUSTFLAGS", remaps.join("\x1f"))
+        .run()?;
+    Ok(folder.join(format!(
+        "wasm32-unknown-unknown/wasm/{}.wasm",
+        package.replace('-', "_")
+    )))
+}

@@ -1,0 +1,29 @@
+//! `test`: the linters, then every test.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::cargo::Profile;
+use crate::{generate, harness, tools};
+
+pub fn run(sh: &Shell, filter: Option<&str>) -> Result<()> {
+    if filter.is_none() {
+        lint(sh)?;
+    }
+    harness::build(sh, Profile::Dev)?;
+    harness::enter(sh, Profile::Dev)?;
+    Ok(cmd!(sh, "cargo test --workspace --no-fail-fast {filter...}").run()?)
+}
+
+/// Quickest first.
+fn lint(sh: &Shell) -> Result<()> {
+    tools::use_helm(sh)?;
+    tools::use_shellcheck(sh)?;
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "shellcheck .ci/run").run()?;
+    cmd!(sh, "helm lint --strict charts/rampmeter")
+        .env("KUBECONFIG", "/dev/null")
+        .run()?;
+    cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
+    generate::all(sh, generate::Mode::Check)
+}

@@ -1,0 +1,77 @@
+//! `dist` and `images`: what a release consists of.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{cargo, generate, images, tools};
+
+/// Every init-held pod keeps a copy of the waiter in memory.
+const MAX_WAITER_BYTES: u64 = 1_000_000;
+
+pub fn run(sh: &Shell) -> Result<()> {
+    tools::use_helm(sh)?;
+    generate::component(sh, generate::Mode::Check)?;
+    let (operator, waiter) = (build_static(sh, "rampmeter", "release")?, build_waiter(sh)?);
+
+    let folder = cargo::target(sh).join("dist");
+    sh.remove_path(&folder)?;
+    sh.create_dir(&folder)?;
+    sh.copy_file(&operator, &folder)?;
+    sh.copy_file(generate::COMPONENT, &folder)?;
+    cmd!(sh, "helm package charts/rampmeter --destination {folder}")
+        .env("KUBECONFIG", "/dev/null")
+        .run()?;
+    images::OPERATOR.archive(sh, &operator, &folder)?;
+    images::WAIT.archive(sh, &waiter, &folder)?;
+    for file in sh.read_dir(&folder)? {
+        println!(
+            "{:>8} kB  {}",
+            file.metadata()?.len().div_ceil(1000),
+            file.display()
+        );
+    }
+    Ok(())
+}
+
+pub fn publish(sh: &Shell, registry: &str, push: bool) -> Result<()> {
+    images::OPERATOR.publish(
+        sh,
+        &build_static(sh, "rampmeter", "release")?,
+        registry,
+        push,
+    )?;
+    images::WAIT.publish(sh, &build_waiter(sh)?, registry, push)?;
+    let verb = if push { "Pushed" } else { "Built" };
+    println!(
+        "{verb} {} and {}",
+        images::OPERATOR.tag(registry),
+        images::WAIT.tag(registry)
+    );
+    Ok(())
+}
+
+pub fn build_waiter(sh: &Shell) -> Result<PathBuf> {
+    let waiter = build_static(sh, "rampmeter-wait", "waiter")?;
+    let size = waiter.metadata()?.len();
+    ensure!(
+        size < MAX_WAITER_BYTES,
+        "the waiter has {size} bytes, and must stay under {MAX_WAITER_BYTES}"
+    );
+    Ok(waiter)
+}
+
+fn build_static(sh: &Shell, package: &str, profile: &str) -> Result<PathBuf> {
+    ensure!(
+        cfg!(target_os = "linux"),
+        "the images hold Linux binaries, so build them on Linux"
+    );
+    let binary = cargo::build_static(sh, package, profile)?;
+    let libraries = images::shared_libraries(sh, &binary)?;
+    ensure!(
+        libraries.is_empty(),
+        "{package} is not static: it needs {libraries:?}"
+    );
+    Ok(binary)
+}
