@@ -1,0 +1,149 @@
+//! A terminal chart of calls per second against a quota.
+
+const MAX_ROWS: usize = 8;
+/// A cell filled to each eighth.
+const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const QUOTA_LINE: char = '▔';
+
+/// Draws `series`, the calls in each second, in lines of at most `width` characters.
+///
+/// A column is one second where that fits. Otherwise it shows the busiest of its seconds, because
+/// an average would hide the peaks that get throttled.
+pub fn calls_per_second(series: &[u32], quota_per_second: f64, width: usize) -> String {
+    let peak = series.iter().copied().max().map_or(0.0, f64::from);
+    let scale = Scale::new(peak, quota_per_second);
+    let labels: Vec<_> = (0..=scale.rows).map(|row| scale.label(row)).collect();
+    let margin = labels.iter().map(String::len).max().unwrap_or(0);
+    let legend = format!(" quota {}/s", number(quota_per_second));
+
+    let room = width.saturating_sub(margin + 2 + legend.len()).max(1);
+    let seconds_per_column = series.len().div_ceil(room).max(1);
+    let columns: Vec<u32> = series
+        .chunks(seconds_per_column)
+        .filter_map(|seconds| seconds.iter().copied().max())
+        .collect();
+
+    let mut lines = Vec::new();
+    for row in (1..=scale.rows).rev() {
+        let is_quota = row == scale.quota_row;
+        let cells: String = columns
+            .iter()
+            .map(|&calls| match scale.eighths(calls, row) {
+                0 if is_quota => QUOTA_LINE,
+                eighths => BLOCKS[eighths],
+            })
+            .collect();
+        let legend = if is_quota { legend.as_str() } else { "" };
+        lines.push(format!("{:>margin$} │{cells}{legend}", labels[row]));
+    }
+    lines.push(format!(
+        "{:>margin$} └{}",
+        labels[0],
+        "─".repeat(columns.len())
+    ));
+    let end = format!(" {} s", series.len());
+    let axis = columns.len().saturating_sub(1);
+    lines.push(format!("{:margin$}  0{end:>axis$}", ""));
+    lines
+        .iter()
+        .map(|line| format!("{}\n", line.trim_end()))
+        .collect()
+}
+
+/// The vertical axis. Rows count from 1, upwards.
+struct Scale {
+    calls_per_row: f64,
+    rows: usize,
+    quota_row: usize,
+}
+
+impl Scale {
+    fn new(peak: f64, quota: f64) -> Self {
+        let top = peak.max(quota).max(1.0);
+        // Where it can, the quota falls on a row's upper edge: whatever shows above it is over it.
+        let rows_to_quota = (MAX_ROWS as f64 * quota / top).floor();
+        let calls_per_row = if rows_to_quota >= 1.0 {
+            quota / rows_to_quota
+        } else {
+            top / MAX_ROWS as f64
+        };
+        Self {
+            calls_per_row,
+            rows: ((top / calls_per_row).ceil() as usize).clamp(1, MAX_ROWS),
+            quota_row: (rows_to_quota as usize).max(1),
+        }
+    }
+
+    fn label(&self, row: usize) -> String {
+        let is_marked = [0, self.quota_row, self.rows].contains(&row);
+        if is_marked {
+            number(row as f64 * self.calls_per_row)
+        } else {
+            String::new()
+        }
+    }
+
+    /// How far `calls` fill the cell in `row`. Rounded up, so that a single call shows.
+    fn eighths(&self, calls: u32, row: usize) -> usize {
+        // Keeps a bar that exactly meets the quota from spilling over it by a rounding error.
+        const SLACK: f64 = 1e-9;
+        let height = (f64::from(calls) / self.calls_per_row * 8.0 - SLACK).ceil() as usize;
+        height.saturating_sub((row - 1) * 8).min(8)
+    }
+}
+
+/// With at most two decimals.
+fn number(value: f64) -> String {
+    ((value * 100.0).round() / 100.0).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn draws_bars_against_the_quota() {
+        let expected = "\
+80 │ █
+   │ █
+   │ █
+   │ █
+40 │▔██▔▔▔▔▔ quota 40/s
+   │ ██
+   │ ██▄
+   │████▁
+ 0 └────────
+    0    8 s
+";
+        assert_eq!(
+            calls_per_second(&[10, 80, 40, 15, 1, 0, 0, 0], 40.0, 80),
+            expected
+        );
+    }
+
+    #[test]
+    fn a_long_series_fits_the_width_and_keeps_its_peak() {
+        let mut series = vec![1; 1000];
+        series[567] = 80;
+        let chart = calls_per_second(&series, 40.0, 60);
+        assert!(
+            chart.lines().all(|line| line.chars().count() <= 60),
+            "{chart}"
+        );
+        assert_eq!(
+            chart.lines().next().unwrap().matches('█').count(),
+            1,
+            "{chart}"
+        );
+        assert!(chart.ends_with("1000 s\n"), "{chart}");
+    }
+
+    #[test]
+    fn names_the_quota_whatever_the_input() {
+        for (series, quota, width) in [(&[][..], 40.0, 80), (&[0], 0.0, 0), (&[u32::MAX], 0.25, 5)]
+        {
+            let chart = calls_per_second(series, quota, width);
+            assert!(chart.contains(&format!("quota {quota}/s")), "{chart}");
+        }
+    }
+}

@@ -1,0 +1,351 @@
+//! Decides when the queued pods of one pool start.
+//!
+//! The [`queue`] says whose turn it is, the [`meter`]s whether the buckets have room, and
+//! [`flights`] closes the loop with what became of earlier releases.
+
+mod derate;
+mod flights;
+mod forecast;
+mod meter;
+mod model;
+mod queue;
+mod rehearsal;
+mod trust;
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use self::flights::{Flights, Launch};
+use self::forecast::Demands;
+use self::meter::Meter;
+use self::model::MAX_BUCKETS;
+pub use self::model::{
+    Config, ConfigError, Draw, Event, Forecast, Hold, Level, NamedLimit, Pod, Profile, Releases,
+};
+use self::queue::{Group, Queue};
+pub use self::rehearsal::schedule;
+use self::trust::WHOLE_BURST;
+use crate::{Backoff, Bucket, Nanos, Quota, SECOND};
+
+/// A pod that is this close to its turn keeps its tokens in the buckets that it is not short of.
+/// Otherwise pods that need only one bucket each could starve a pod that needs both.
+const CLAIM_AHEAD: Nanos = 3 * SECOND;
+
+struct Waiting {
+    pod: Pod,
+    profile: Rc<Profile>,
+    group: Group,
+}
+
+enum Turn {
+    Release(u64),
+    Park(u64),
+    WaitUntil(Nanos),
+}
+
+pub struct Scheduler {
+    meters: Vec<Meter>,
+    backoff: Backoff,
+    seed: u64,
+    queue: Queue,
+    waiting: FxHashMap<u64, Waiting>,
+    flights: Flights,
+    /// The last time that anything is known to have been spent.
+    last_spent: Option<Nanos>,
+    /// Scratch space: tokens that pods earlier in the order have claimed, by bucket.
+    claims: Vec<u64>,
+}
+
+impl Scheduler {
+    /// The buckets were empty at `empty_at`, or are full if there is no such time.
+    pub fn new(config: Config, empty_at: Option<Nanos>) -> Result<Self, ConfigError> {
+        let mut scheduler = Self {
+            meters: Vec::new(),
+            backoff: config.backoff,
+            seed: config.seed,
+            queue: Queue::new(),
+            waiting: FxHashMap::default(),
+            flights: Flights::default(),
+            last_spent: empty_at,
+            claims: Vec::new(),
+        };
+        scheduler.configure(0, config)?;
+        Ok(scheduler)
+    }
+
+    /// Changes the buckets without handing out a fresh burst. Draws name buckets by index, so all
+    /// pods are forgotten: tell the scheduler of them again.
+    pub fn configure(&mut self, now: Nanos, config: Config) -> Result<(), ConfigError> {
+        if config.buckets.len() > MAX_BUCKETS {
+            return Err(ConfigError::TooManyBuckets);
+        }
+        let mut quotas = Vec::new();
+        for NamedLimit { name, limit } in &config.buckets {
+            let invalid = |cause| ConfigError::Quota { name: name.clone(), cause };
+            quotas.push(Quota::new(*limit).map_err(invalid)?);
+        }
+        let mut old = std::mem::take(&mut self.meters);
+        for (NamedLimit { name, limit }, quota) in config.buckets.into_iter().zip(quotas) {
+            self.meters.push(match old.iter().position(|meter| meter.name == name) {
+                Some(index) => {
+                    let mut meter = old.swap_remove(index);
+                    meter.reconfigure(now, limit, quota);
+                    meter
+                }
+                // Its actions may have been charged to some other bucket until now.
+                None => {
+                    let emptied = self.last_spent.map(|at| Bucket::empty(quota, at));
+                    Meter::new(name, limit, emptied.unwrap_or(Bucket::full(quota)))
+                }
+            });
+        }
+        (self.backoff, self.seed) = (config.backoff, config.seed);
+        self.claims = vec![0; self.meters.len()];
+        self.queue = Queue::new();
+        self.waiting.clear();
+        self.flights = Flights::default();
+        Ok(())
+    }
+
+    /// An event about a pod that is not known changes nothing.
+    pub fn apply(&mut self, now: Nanos, event: Event) -> Result<(), ConfigError> {
+        match event {
+            Event::Queued(profile, pods) => {
+                let profile = self.checked(profile)?;
+                self.waiting.reserve(pods.len());
+                for pod in pods {
+                    self.forget(now, pod.id);
+                    self.enqueue(&profile, pod);
+                }
+            }
+            Event::Escaped(profile, pod) => {
+                let profile = self.checked(profile)?;
+                self.forget(now, pod.id);
+                let launch = self.launch(pod, profile);
+                self.flights.adopt(now, &mut self.meters, launch);
+            }
+            Event::Stalled(id) => self.flights.stalled(now, &mut self.meters, id),
+            Event::Resumed(id) => self.flights.resumed(now, &mut self.meters, id),
+            Event::Started(id) => match self.dequeue(id) {
+                Some(Waiting { profile, .. }) => self.spend_unpaced(now, &profile.draws),
+                None => self.flights.started(now, &mut self.meters, id),
+            },
+            Event::Gone(id) => self.forget(now, id),
+            Event::Spent(draws) => {
+                self.check(&draws)?;
+                self.spend_unpaced(now, &draws);
+            }
+            Event::Throttled(draws, sent_at) => {
+                self.check(&draws)?;
+                for draw in draws {
+                    let meter = &mut self.meters[draw.bucket as usize];
+                    meter.throttled(now, sent_at, &self.backoff, self.seed);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Grants up to `limit` pods whose turn has come. Free them at once.
+    pub fn release(&mut self, now: Nanos, limit: usize) -> Releases {
+        let mut pods = Vec::new();
+        let wake_at = self.release_into(now, limit, &mut pods);
+        Releases { pods, wake_at: (wake_at < Nanos::MAX).then_some(wake_at) }
+    }
+
+    fn release_into(&mut self, now: Nanos, limit: usize, released: &mut Vec<u64>) -> Nanos {
+        self.flights.expire(now, &mut self.meters);
+        for group in self.flights.unparked.drain(..) {
+            self.queue.unpark(group);
+        }
+        self.settle(now);
+        while released.len() < limit {
+            match self.next_turn(now) {
+                Turn::Release(id) => {
+                    self.grant(now, id);
+                    released.push(id);
+                }
+                Turn::Park(id) => {
+                    let Waiting { pod, group, .. } = self.waiting[&id];
+                    self.queue.park(group);
+                    self.flights.trust.park(pod.site, group);
+                }
+                Turn::WaitUntil(time) => {
+                    return time.min(self.flights.next_expiry().unwrap_or(Nanos::MAX));
+                }
+            }
+        }
+        now
+    }
+
+    fn next_turn(&mut self, now: Nanos) -> Turn {
+        let mut wake_at = Nanos::MAX;
+        self.claims.fill(0);
+        for id in self.queue.heads() {
+            let Waiting { pod, profile, .. } = &self.waiting[&id];
+            if !self.flights.trust.has_room(now, pod.site, self.load(profile)) {
+                return Turn::Park(id);
+            }
+            let (mut ready, mut short_of) = (0, 0u64);
+            for &Draw { bucket, tokens } in &profile.draws {
+                let at =
+                    self.meters[bucket as usize].ready_at(tokens, self.claims[bucket as usize]);
+                ready = ready.max(at);
+                short_of |= u64::from(at > now) << bucket;
+            }
+            if short_of == 0 && ready < Nanos::MAX {
+                return Turn::Release(id);
+            }
+            wake_at = wake_at.min(ready);
+            for &Draw { bucket, tokens } in &profile.draws {
+                let claim = &mut self.claims[bucket as usize];
+                if short_of & 1 << bucket != 0 {
+                    *claim = u64::MAX;
+                    // Once this bucket has caught up, those behind may have the rest of it.
+                    wake_at =
+                        wake_at.min(later(self.meters[bucket as usize].ready_at(tokens, 0), now));
+                } else if ready - now <= CLAIM_AHEAD {
+                    *claim = claim.saturating_add(tokens.into());
+                }
+            }
+        }
+        Turn::WaitUntil(wake_at)
+    }
+
+    fn grant(&mut self, now: Nanos, id: u64) {
+        let Waiting { group, profile, .. } = &self.waiting[&id];
+        self.queue.charge(*group, self.weight(profile));
+        if let Some(Waiting { pod, profile, .. }) = self.take(id) {
+            let launch = self.launch(pod, profile);
+            self.flights.grant(now, &mut self.meters, launch);
+            self.last_spent = Some(now);
+        }
+    }
+
+    /// Whether a new pod would go with next to no wait, given the tokens that pods ahead of it
+    /// still need. Only half of each burst counts, as such pods may all start late.
+    pub fn covers(&self, ahead: &[Draw], draws: &[Draw]) -> Result<bool, ConfigError> {
+        self.check(draws)?;
+        Ok(draws.iter().all(|draw| {
+            let same_bucket = ahead.iter().filter(|other| other.bucket == draw.bucket);
+            let before: u64 = same_bucket.map(|other| u64::from(other.tokens)).sum();
+            let burst = self.meters[draw.bucket as usize].quota().burst();
+            before == 0 || before + u64::from(draw.tokens) <= u64::from(burst / 2)
+        }))
+    }
+
+    /// One entry for each workload that has queued pods, in no particular order.
+    pub fn forecast(&mut self, now: Nanos) -> Vec<Forecast> {
+        self.settle(now);
+        let mut demands: Vec<Demands> = self.meters.iter().map(|_| Demands::default()).collect();
+        for Waiting { profile, .. } in self.waiting.values() {
+            for &Draw { bucket, tokens } in &profile.draws {
+                let meter = &mut self.meters[bucket as usize];
+                let pacing = meter.pacing(profile, tokens, self.flights.trust.clump());
+                demands[bucket as usize].add(profile, meter.steady_gap(now, tokens, pacing));
+            }
+        }
+        let mut forecasts: Vec<Forecast> = Vec::new();
+        let mut index: FxHashMap<(u64, u64), usize> = FxHashMap::default();
+        for ((bucket, meter), demands) in (0..).zip(&self.meters).zip(demands) {
+            for demand in demands.finishes() {
+                let wait = meter.drained_in(now, demand.work);
+                let forecast = Forecast { workload: demand.workload, wait, bucket };
+                let at = *index.entry((demand.workload, 0)).or_insert(forecasts.len());
+                match forecasts.get_mut(at) {
+                    None => forecasts.push(forecast),
+                    Some(known) if wait > known.wait => *known = forecast,
+                    Some(_) => {}
+                }
+            }
+        }
+        forecasts
+    }
+
+    pub fn levels(&mut self, now: Nanos) -> Vec<Level> {
+        self.settle(now);
+        self.meters.iter().map(|meter| meter.level(now)).collect()
+    }
+
+    fn settle(&mut self, now: Nanos) {
+        self.meters.iter_mut().for_each(|meter| meter.settle(now));
+    }
+
+    fn enqueue(&mut self, profile: &Rc<Profile>, pod: Pod) {
+        let group = self.queue.group(profile, pod.site, self.weight(profile));
+        self.queue.push(group, pod);
+        for draw in &profile.draws {
+            self.meters[draw.bucket as usize].wanted += u64::from(draw.tokens);
+        }
+        self.waiting.insert(pod.id, Waiting { pod, profile: Rc::clone(profile), group });
+    }
+
+    fn take(&mut self, id: u64) -> Option<Waiting> {
+        let waiting = self.waiting.remove(&id)?;
+        self.queue.remove(waiting.group, waiting.pod);
+        for draw in &waiting.profile.draws {
+            self.meters[draw.bucket as usize].wanted -= u64::from(draw.tokens);
+        }
+        Some(waiting)
+    }
+
+    /// Takes out a pod that will not be granted.
+    fn dequeue(&mut self, id: u64) -> Option<Waiting> {
+        let waiting = self.take(id)?;
+        self.flights.trust.forget_if_idle(waiting.pod.site);
+        Some(waiting)
+    }
+
+    fn forget(&mut self, now: Nanos, id: u64) {
+        if self.dequeue(id).is_none() {
+            self.flights.gone(now, &mut self.meters, id);
+        }
+    }
+
+    fn spend_unpaced(&mut self, now: Nanos, draws: &[Draw]) {
+        for draw in draws {
+            self.meters[draw.bucket as usize].spend_unpaced(now, draw.tokens);
+        }
+        self.last_spent = Some(now);
+    }
+
+    fn launch(&self, pod: Pod, profile: Rc<Profile>) -> Launch {
+        Launch { id: pod.id, site: pod.site, load: self.load(&profile), profile }
+    }
+
+    /// A pod's cost as refill time in its scarcest bucket, which makes buckets comparable.
+    fn weight(&self, profile: &Profile) -> Nanos {
+        let time = |draw: &Draw| self.meters[draw.bucket as usize].quota().refill_time(draw.tokens);
+        profile.draws.iter().map(time).max().unwrap_or(0)
+    }
+
+    /// A pod's cost as a part of the burst that it strains most.
+    fn load(&self, profile: &Profile) -> u64 {
+        let burst = |draw: &Draw| u64::from(self.meters[draw.bucket as usize].quota().burst());
+        let part = |draw: &Draw| (u64::from(draw.tokens) * WHOLE_BURST).div_ceil(burst(draw));
+        profile.draws.iter().map(part).max().unwrap_or(0)
+    }
+
+    fn checked(&self, mut profile: Profile) -> Result<Rc<Profile>, ConfigError> {
+        self.check(&profile.draws)?;
+        profile.draws.retain(|draw| draw.tokens > 0);
+        Ok(Rc::new(profile))
+    }
+
+    fn check(&self, draws: &[Draw]) -> Result<(), ConfigError> {
+        let mut seen = 0u64;
+        for &Draw { bucket, .. } in draws {
+            if bucket as usize >= self.meters.len() || seen & 1 << bucket != 0 {
+                return Err(ConfigError::BadDraw(bucket));
+            }
+            seen |= 1 << bucket;
+        }
+        Ok(())
+    }
+}
+
+/// `time` if it is still to come, or else never.
+fn later(time: Nanos, now: Nanos) -> Nanos {
+    if time > now { time } else { Nanos::MAX }
+}
