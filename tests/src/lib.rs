@@ -1,3 +1,19 @@
 //! What rampmeter is tested against: a stand-in for AWS, a throw-away cluster and simulated nodes.
 
 pub mod aws;
+pub mod cluster;
+mod eventually;
+pub mod nodes;
+pub mod scenario;
+pub mod tls;
+pub mod workload;
+
+use std::path::Path;
+
+pub use eventually::eventually;
+
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    package.parent().unwrap_or(package)
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rampmeter_tests::aws::{Account, Options, Quota, Quotas, Request, StandIn};
+use rampmeter_tests::tls;
 use serde_json::Value;
 
 const READ: &str = "ssm:GetParameter";
@@ -207,11 +208,7 @@ fn a_strict_caller_crashes_at_its_first_throttle() -> Result<()> {
 
 /// A request that botocore signed with the stand-in's keys, sent over TLS to `host`.
 async fn send_signed(aws: &StandIn, host: &str) -> Result<reqwest::Response> {
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([reqwest::Certificate::from_pem(
-            aws.ca_pem().unwrap().as_bytes(),
-        )?])
+    let client = tls::client(&[aws.ca_pem().unwrap()])?
         .resolve(host, aws.address())
         .build()?;
     let authorization = "AWS4-HMAC-SHA256 Credential=stand-in-access-key/20270102/us-east-1/ssm/aws4_request, \

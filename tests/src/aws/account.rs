@@ -19,10 +19,7 @@ pub struct Request {
 
 impl Request {
     pub fn by(self, caller: &str) -> Self {
-        Self {
-            caller: caller.to_owned(),
-            ..self
-        }
+        Self { caller: caller.to_owned(), ..self }
     }
 }
 
@@ -70,32 +67,15 @@ struct Neighbour {
 
 impl Account {
     pub fn new(quotas: Quotas) -> Self {
-        Self {
-            quotas,
-            ..Self::default()
-        }
+        Self { quotas, ..Self::default() }
     }
 
     /// Judges and records a call. An action's name will do as the request.
     pub fn call(&mut self, at: Duration, request: impl Into<Request>) -> Verdict {
-        let Request {
-            action,
-            region,
-            caller,
-            access_key,
-            user_agent,
-        } = request.into();
+        let Request { action, region, caller, access_key, user_agent } = request.into();
         self.let_neighbours_spend(at);
         let verdict = self.spend(at, &region, &action);
-        self.calls.push(Call {
-            at,
-            action,
-            region,
-            caller,
-            access_key,
-            user_agent,
-            verdict,
-        });
+        self.calls.push(Call { at, action, region, caller, access_key, user_agent, verdict });
         verdict
     }
 
@@ -103,15 +83,10 @@ impl Account {
     /// Its calls take tokens but stay out of the record.
     pub fn set_neighbour(&mut self, at: Duration, action: &str, per_second: f64) {
         self.let_neighbours_spend(at);
-        self.neighbours
-            .retain(|neighbour| neighbour.action != action);
+        self.neighbours.retain(|neighbour| neighbour.action != action);
         if per_second > 0.0 {
             let interval = Duration::from_secs_f64(per_second.recip());
-            self.neighbours.push(Neighbour {
-                action: action.to_owned(),
-                next: at,
-                interval,
-            });
+            self.neighbours.push(Neighbour { action: action.to_owned(), next: at, interval });
         }
     }
 
@@ -133,11 +108,8 @@ impl Account {
     }
 
     fn let_neighbours_spend(&mut self, until: Duration) {
-        while let Some(neighbour) = self
-            .neighbours
-            .iter_mut()
-            .filter(|n| n.next <= until)
-            .min_by_key(|n| n.next)
+        while let Some(neighbour) =
+            self.neighbours.iter_mut().filter(|n| n.next <= until).min_by_key(|n| n.next)
         {
             let (at, action) = (neighbour.next, neighbour.action.clone());
             neighbour.next += neighbour.interval;
@@ -150,19 +122,13 @@ impl Account {
             .regions
             .entry(region.to_owned())
             .or_insert_with(|| self.quotas.iter().map(Tokens::full).collect());
-        let mut covering: Vec<_> = self
-            .quotas
-            .iter()
-            .zip(buckets)
-            .filter(|(quota, _)| quota.covers(action))
-            .collect();
+        let mut covering: Vec<_> =
+            self.quotas.iter().zip(buckets).filter(|(quota, _)| quota.covers(action)).collect();
         for (quota, tokens) in &mut covering {
             tokens.refill(quota, at);
         }
         let verdict = Verdict {
-            throttled: covering
-                .iter()
-                .any(|(quota, tokens)| tokens.smooth < token(quota)),
+            throttled: covering.iter().any(|(quota, tokens)| tokens.smooth < token(quota)),
             throttled_by_counter: covering
                 .iter()
                 .any(|(quota, tokens)| tokens.stepped < token(quota)),
@@ -195,11 +161,7 @@ struct Tokens {
 impl Tokens {
     fn full(quota: &Quota) -> Self {
         let capacity = u128::from(quota.burst) * token(quota);
-        Self {
-            smooth: capacity,
-            stepped: capacity,
-            as_of_nanos: 0,
-        }
+        Self { smooth: capacity, stepped: capacity, as_of_nanos: 0 }
     }
 
     fn refill(&mut self, quota: &Quota, at: Duration) {

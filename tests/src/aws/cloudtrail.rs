@@ -25,10 +25,7 @@ impl Account {
         for (index, call) in self.calls().iter().enumerate() {
             let time = epoch + call.at;
             let delivery = (time.as_second() / DELIVERY_SECONDS + 1) * DELIVERY_SECONDS;
-            deliveries
-                .entry((&call.region, delivery))
-                .or_default()
-                .push(record(call, time, index));
+            deliveries.entry((&call.region, delivery)).or_default().push(record(call, time, index));
         }
         for ((region, delivery), mut records) in deliveries {
             fastrand::Rng::with_seed(0).shuffle(&mut records);
@@ -47,15 +44,8 @@ impl Account {
 }
 
 fn record(call: &Call, time: Timestamp, index: usize) -> Value {
-    let (service, name) = call
-        .action
-        .split_once(':')
-        .unwrap_or(("unknown", &call.action));
-    let session = if call.caller.is_empty() {
-        "unnamed"
-    } else {
-        &call.caller
-    };
+    let (service, name) = call.action.split_once(':').unwrap_or(("unknown", &call.action));
+    let session = if call.caller.is_empty() { "unnamed" } else { &call.caller };
     let role = session.split('-').next().unwrap_or(session);
     let mut record = json!({
         "eventVersion": "1.11",

@@ -36,14 +36,12 @@ impl Quota {
     }
 
     pub fn covers(&self, action: &str) -> bool {
-        self.actions
-            .iter()
-            .any(|pattern| match pattern.strip_suffix('*') {
-                Some(stem) => action
-                    .get(..stem.len())
-                    .is_some_and(|start| start.eq_ignore_ascii_case(stem)),
-                None => action.eq_ignore_ascii_case(pattern),
-            })
+        self.actions.iter().any(|pattern| match pattern.strip_suffix('*') {
+            Some(stem) => {
+                action.get(..stem.len()).is_some_and(|start| start.eq_ignore_ascii_case(stem))
+            }
+            None => action.eq_ignore_ascii_case(pattern),
+        })
     }
 
     /// The least time in which this quota lets `calls` through, starting full.
@@ -60,32 +58,16 @@ pub struct Quotas(Vec<Quota>);
 
 impl Quotas {
     pub fn standard() -> Self {
-        let reads = [
-            "ssm:GetParameter",
-            "ssm:GetParameters",
-            "ssm:GetParametersByPath",
-        ];
+        let reads = ["ssm:GetParameter", "ssm:GetParameters", "ssm:GetParametersByPath"];
         Self::common(3, 3).with(Quota::flat("ssm-read", 40, &reads))
     }
 
     /// With Parameter Store's higher throughput switched on.
     pub fn higher_throughput() -> Self {
         Self::common(5, 10)
-            .with(Quota::flat(
-                "ssm-get-parameter",
-                10_000,
-                &["ssm:GetParameter"],
-            ))
-            .with(Quota::flat(
-                "ssm-get-parameters",
-                1_000,
-                &["ssm:GetParameters"],
-            ))
-            .with(Quota::flat(
-                "ssm-get-parameters-by-path",
-                100,
-                &["ssm:GetParametersByPath"],
-            ))
+            .with(Quota::flat("ssm-get-parameter", 10_000, &["ssm:GetParameter"]))
+            .with(Quota::flat("ssm-get-parameters", 1_000, &["ssm:GetParameters"]))
+            .with(Quota::flat("ssm-get-parameters-by-path", 100, &["ssm:GetParametersByPath"]))
     }
 
     fn common(ssm_delete: u32, ssm_manage: u32) -> Self {
@@ -97,23 +79,11 @@ impl Quotas {
             "ssm:PutParameter",
         ];
         Self(vec![
-            Quota::flat(
-                "ssm-delete",
-                ssm_delete,
-                &["ssm:DeleteParameter", "ssm:DeleteParameters"],
-            ),
+            Quota::flat("ssm-delete", ssm_delete, &["ssm:DeleteParameter", "ssm:DeleteParameters"]),
             Quota::flat("ssm-manage", ssm_manage, &manage),
             Quota::new("rds", 300, 12, &["rds:*"]),
-            Quota::flat(
-                "secretsmanager-read",
-                10_000,
-                &["secretsmanager:GetSecretValue"],
-            ),
-            Quota::flat(
-                "secretsmanager-batch",
-                100,
-                &["secretsmanager:BatchGetSecretValue"],
-            ),
+            Quota::flat("secretsmanager-read", 10_000, &["secretsmanager:GetSecretValue"]),
+            Quota::flat("secretsmanager-batch", 100, &["secretsmanager:BatchGetSecretValue"]),
         ])
     }
 

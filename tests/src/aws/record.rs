@@ -71,10 +71,8 @@ fn bound(calls: &[&Call], quotas: &Quotas) -> Duration {
         for call in calls.iter().filter(|call| quota.covers(&call.action)) {
             *by_region.entry(&call.region).or_default() += 1;
         }
-        longest = by_region
-            .into_values()
-            .map(|calls| quota.bound(calls))
-            .fold(longest, Duration::max);
+        longest =
+            by_region.into_values().map(|calls| quota.bound(calls)).fold(longest, Duration::max);
     }
     longest
 }

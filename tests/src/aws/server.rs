@@ -12,15 +12,12 @@ use axum::http::{StatusCode, request::Parts};
 use axum::response::{IntoResponse, Response};
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use jiff::Timestamp;
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
-};
-use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::runtime::{Builder, Runtime};
 
 use super::sigv4::Authorization;
 use super::wire::{self, Operation, header};
 use super::{ACCESS_KEY, Account, Call, Quotas, REGION, Request, SECRET_KEY, Summary, Verdict};
+use crate::tls::Identity;
 
 /// An [`Account`] that runs on the real clock. Clones share it.
 #[derive(Clone)]
@@ -37,12 +34,7 @@ impl LiveAccount {
         let now = Timestamp::now();
         let head_start = Duration::from_nanos(now.subsec_nanosecond().unsigned_abs().into());
         let account = Arc::new(Mutex::new(Account::new(quotas)));
-        Self {
-            account,
-            epoch: now - head_start,
-            started: Instant::now(),
-            head_start,
-        }
+        Self { account, epoch: now - head_start, started: Instant::now(), head_start }
     }
 
     /// The time on the clock of [`Call::at`].
@@ -120,27 +112,18 @@ impl StandIn {
     pub fn start(options: Options) -> Result<Self> {
         let listener = TcpListener::bind((options.ip, 0))?;
         let (address, account) = (listener.local_addr()?, LiveAccount::new(options.quotas));
-        let tls = (!options.tls_hosts.is_empty())
-            .then(|| certify(options.tls_hosts))
-            .transpose()?;
+        let tls =
+            (!options.tls_hosts.is_empty()).then(|| certify(options.tls_hosts)).transpose()?;
         let (tls, ca_pem) = tls.unzip();
-        let mut stand_in = Self {
-            account: account.clone(),
-            address,
-            ca_pem,
-            runtime: None,
-        };
+        let mut stand_in = Self { account: account.clone(), address, ca_pem, runtime: None };
 
         let handler = move |request: Parts, body: Bytes| async move {
             answer(&account, options.verify_signatures, &request, &body)
         };
         let service = axum::Router::new().fallback(handler).into_make_service();
-        let runtime = stand_in.runtime.insert(
-            Builder::new_multi_thread()
-                .worker_threads(1)
-                .enable_all()
-                .build()?,
-        );
+        let runtime = stand_in
+            .runtime
+            .insert(Builder::new_multi_thread().worker_threads(1).enable_all().build()?);
         let context = runtime.enter();
         let server = axum_server::from_tcp(listener)?;
         match tls {
@@ -157,11 +140,7 @@ impl StandIn {
 
     /// The URL to give a client, such as `http://127.0.0.1:40123`.
     pub fn endpoint(&self) -> String {
-        let scheme = if self.ca_pem.is_some() {
-            "https"
-        } else {
-            "http"
-        };
+        let scheme = if self.ca_pem.is_some() { "https" } else { "http" };
         format!("{scheme}://{}", self.address)
     }
 
@@ -188,12 +167,8 @@ impl StandIn {
             "AWS_ENDPOINT_URL_RDS",
             "AWS_ENDPOINT_URL_SECRETS_MANAGER",
         ];
-        let fixed = fixed
-            .into_iter()
-            .map(|(name, value)| (name, value.to_owned()));
-        fixed
-            .chain(endpoints.map(|name| (name, self.endpoint())))
-            .collect()
+        let fixed = fixed.into_iter().map(|(name, value)| (name, value.to_owned()));
+        fixed.chain(endpoints.map(|name| (name, self.endpoint()))).collect()
     }
 }
 
@@ -250,23 +225,10 @@ fn answer(account: &LiveAccount, verify: bool, request: &Parts, body: &[u8]) -> 
     }
 }
 
-/// A server configuration for `hosts`, and the PEM of the new authority that vouches for it.
+/// A server configuration for `hosts`, and the PEM of the authority that vouches for it.
 fn certify(hosts: Vec<String>) -> Result<(RustlsConfig, String)> {
-    let mut authority = CertificateParams::default();
-    authority
-        .distinguished_name
-        .push(DnType::CommonName, "AWS stand-in CA");
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-
-    let key = KeyPair::generate()?;
-    let mut leaf = CertificateParams::new(hosts)?;
-    // Python's default checks, from 3.13 on, insist on it.
-    leaf.use_authority_key_identifier_extension = true;
-    let chain = vec![leaf.signed_by(&key, &authority)?.der().clone()];
-    let config = rustls::ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-    Ok((RustlsConfig::from_config(config.into()), authority.pem()))
+    let Identity { ca, certificate, key } = Identity::new(hosts)?;
+    let config =
+        futures::executor::block_on(RustlsConfig::from_pem(certificate.into(), key.into()))?;
+    Ok((config, ca))
 }

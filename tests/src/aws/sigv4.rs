@@ -22,11 +22,8 @@ pub struct Authorization<'a> {
 impl<'a> Authorization<'a> {
     pub fn of(request: &'a Parts) -> Option<Self> {
         let fields = header(request, "authorization")?.strip_prefix(ALGORITHM)?;
-        let field = |name: &str| {
-            fields
-                .split(',')
-                .find_map(|field| field.trim().strip_prefix(name))
-        };
+        let field =
+            |name: &str| fields.split(',').find_map(|field| field.trim().strip_prefix(name));
         let (access_key, scope) = field("Credential=")?.split_once('/')?;
         let mut parts = scope.split('/').skip(1);
         Some(Self {
@@ -61,18 +58,12 @@ impl<'a> Authorization<'a> {
     fn canonical_request(&self, request: &Parts, body: &[u8]) -> String {
         let mut query: Vec<_> = request.uri.query().unwrap_or_default().split('&').collect();
         query.sort_by_key(|pair| pair.split_once('='));
-        let mut lines = vec![
-            request.method.to_string(),
-            request.uri.path().to_owned(),
-            query.join("&"),
-        ];
+        let mut lines =
+            vec![request.method.to_string(), request.uri.path().to_owned(), query.join("&")];
         for name in self.signed_headers.split(';') {
             // HTTP/2 carries the host in the URI.
-            let authority = request
-                .uri
-                .authority()
-                .filter(|_| name == "host")
-                .map(|host| host.as_str());
+            let authority =
+                request.uri.authority().filter(|_| name == "host").map(|host| host.as_str());
             let words: Vec<_> = header(request, name)
                 .or(authority)
                 .unwrap_or_default()

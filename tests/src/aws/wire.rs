@@ -15,11 +15,7 @@ pub fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
 }
 
 pub fn throttling_code(service: &str) -> &'static str {
-    if service == "rds" {
-        "Throttling"
-    } else {
-        "ThrottlingException"
-    }
+    if service == "rds" { "Throttling" } else { "ThrottlingException" }
 }
 
 /// What a request asks for, and so how to answer it.
@@ -33,19 +29,13 @@ impl Operation {
     pub fn of(request: &Parts, body: &[u8]) -> Option<Self> {
         if let Some(target) = header(request, "x-amz-target") {
             let input = Some(serde_json::from_slice(body).unwrap_or_default());
-            return Some(Self {
-                name: target.rsplit_once('.')?.1.to_owned(),
-                input,
-            });
+            return Some(Self { name: target.rsplit_once('.')?.1.to_owned(), input });
         }
         let query = request.uri.query().unwrap_or_default().as_bytes();
         let (_, name) = form_urlencoded::parse(body)
             .chain(form_urlencoded::parse(query))
             .find(|(key, _)| key == "Action")?;
-        Some(Self {
-            name: name.into_owned(),
-            input: None,
-        })
+        Some(Self { name: name.into_owned(), input: None })
     }
 
     pub fn success(&self) -> Response {
@@ -73,19 +63,9 @@ impl Operation {
     }
 
     fn respond(&self, status: StatusCode, body: String) -> Response {
-        let content_type = if self.input.is_some() {
-            "application/x-amz-json-1.1"
-        } else {
-            "text/xml"
-        };
-        (
-            status,
-            [
-                ("content-type", content_type),
-                ("x-amzn-requestid", REQUEST_ID),
-            ],
-            body,
-        )
+        let content_type =
+            if self.input.is_some() { "application/x-amz-json-1.1" } else { "text/xml" };
+        (status, [("content-type", content_type), ("x-amzn-requestid", REQUEST_ID)], body)
             .into_response()
     }
 }
@@ -93,13 +73,7 @@ impl Operation {
 /// Every parameter and secret exists, and holds `value of <its name>`.
 fn json_result(operation: &str, input: &Value) -> Value {
     let text = |key: &str| input[key].as_str().unwrap_or_default();
-    let list = |key: &str| {
-        input[key]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-    };
+    let list = |key: &str| input[key].as_array().into_iter().flatten().filter_map(Value::as_str);
     let parameter = |name: &str| json!({"Name": name, "Type": "String", "Value": format!("value of {name}"), "Version": 1});
     let secret = |name: &str| {
         let arn = format!("arn:aws:secretsmanager::{ACCOUNT_ID}:secret:{name}");

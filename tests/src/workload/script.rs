@@ -67,9 +67,7 @@ impl Script {
 
     /// The action of each call, in order.
     pub fn actions(&self) -> impl Iterator<Item = &str> {
-        self.calls
-            .iter()
-            .flat_map(|(action, count)| (0..*count).map(|_| action.as_str()))
+        self.calls.iter().flat_map(|(action, count)| (0..*count).map(|_| action.as_str()))
     }
 
     /// The delay that lies at `fraction` of its range.
@@ -81,9 +79,7 @@ impl Script {
 fn parse_calls(text: &str) -> Option<Vec<(String, u32)>> {
     let parse = |call: &str| {
         let (action, count) = call.trim().split_once('=')?;
-        action
-            .contains(':')
-            .then_some((action.to_owned(), count.parse().ok()?))
+        action.contains(':').then_some((action.to_owned(), count.parse().ok()?))
     };
     text.split_terminator(',').map(parse).collect()
 }
