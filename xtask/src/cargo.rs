@@ -23,9 +23,23 @@ impl Profile {
     }
 }
 
+/// Drops the variables with which `cargo run` described xtask's own package.
+///
+/// ring's build script watches them, so each switch between xtask and plain cargo would compile
+/// it again, and kube after it.
+#[allow(unsafe_code)]
+pub fn forget_own_package() {
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            // SAFETY: xtask has only one thread.
+            unsafe { env::remove_var(&name) };
+        }
+    }
+}
+
 pub fn target(sh: &Shell) -> PathBuf {
-    sh.current_dir()
-        .join(sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+    sh.current_dir().join(sh.var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
 /// Builds `targets`, such as `--bin rampmeter`, with the features that `cargo test --workspace` uses.
@@ -34,18 +48,14 @@ pub fn target(sh: &Shell) -> PathBuf {
 /// an example is what brings in the features of dev-dependencies.
 pub fn build(sh: &Shell, profile: Profile, targets: &[&str]) -> Result<()> {
     let release = matches!(profile, Profile::Release).then_some("--release");
-    Ok(cmd!(
-        sh,
-        "cargo build --workspace {release...} --example crds {targets...}"
-    )
-    .run()?)
+    Ok(cmd!(sh, "cargo build --workspace {release...} --example crds {targets...}").run()?)
 }
 
 /// Builds a package's binary so that it runs with no libraries beside it.
 ///
 /// The flag goes to the last crate alone: in `RUSTFLAGS` it would compile every dependency again.
-pub fn build_static(sh: &Shell, package: &str, profile: &str) -> Result<PathBuf> {
-    cmd!(sh, "cargo rustc --package {package} --bin {package} --profile {profile} -- -C target-feature=+crt-static").run()?;
+pub fn build_static(sh: &Shell, package: &str, profile: &str, flags: &[&str]) -> Result<PathBuf> {
+    cmd!(sh, "cargo rustc --package {package} --bin {package} --profile {profile} -- -C target-feature=+crt-static {flags...}").run()?;
     Ok(target(sh).join(profile).join(package))
 }
 
@@ -70,8 +80,5 @@ pub fn build_wasm(sh: &Shell, package: &str) -> Result<PathBuf> {
         .env("RUSTC", toolchain.join("rustc"))
         .env("CARGO_ENCODED_RUSTFLAGS", remaps.join("\x1f"))
         .run()?;
-    Ok(folder.join(format!(
-        "wasm32-unknown-unknown/wasm/{}.wasm",
-        package.replace('-', "_")
-    )))
+    Ok(folder.join(format!("wasm32-unknown-unknown/wasm/{}.wasm", package.replace('-', "_"))))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::cargo::Profile;
-use crate::{generate, harness, tools};
+use crate::{dist, generate, harness, tools};
 
 pub fn run(sh: &Shell, filter: Option<&str>) -> Result<()> {
     if filter.is_none() {
@@ -21,9 +21,10 @@ fn lint(sh: &Shell) -> Result<()> {
     tools::use_shellcheck(sh)?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "shellcheck .ci/run").run()?;
-    cmd!(sh, "helm lint --strict charts/rampmeter")
-        .env("KUBECONFIG", "/dev/null")
-        .run()?;
+    cmd!(sh, "helm lint --strict charts/rampmeter").env("KUBECONFIG", "/dev/null").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
+    if cfg!(target_os = "linux") {
+        dist::checked_waiter(sh)?;
+    }
     generate::all(sh, generate::Mode::Check)
 }

@@ -13,7 +13,7 @@ const MAX_WAITER_BYTES: u64 = 1_000_000;
 pub fn run(sh: &Shell) -> Result<()> {
     tools::use_helm(sh)?;
     generate::component(sh, generate::Mode::Check)?;
-    let (operator, waiter) = (build_static(sh, "rampmeter", "release")?, build_waiter(sh)?);
+    let (operator, waiter) = (build_operator(sh)?, checked_waiter(sh)?);
 
     let folder = cargo::target(sh).join("dist");
     sh.remove_path(&folder)?;
@@ -26,52 +26,44 @@ pub fn run(sh: &Shell) -> Result<()> {
     images::OPERATOR.archive(sh, &operator, &folder)?;
     images::WAIT.archive(sh, &waiter, &folder)?;
     for file in sh.read_dir(&folder)? {
-        println!(
-            "{:>8} kB  {}",
-            file.metadata()?.len().div_ceil(1000),
-            file.display()
-        );
+        println!("{:>8} kB  {}", file.metadata()?.len().div_ceil(1000), file.display());
     }
     Ok(())
 }
 
 pub fn publish(sh: &Shell, registry: &str, push: bool) -> Result<()> {
-    images::OPERATOR.publish(
-        sh,
-        &build_static(sh, "rampmeter", "release")?,
-        registry,
-        push,
-    )?;
-    images::WAIT.publish(sh, &build_waiter(sh)?, registry, push)?;
+    images::OPERATOR.publish(sh, &build_operator(sh)?, registry, push)?;
+    images::WAIT.publish(sh, &checked_waiter(sh)?, registry, push)?;
     let verb = if push { "Pushed" } else { "Built" };
-    println!(
-        "{verb} {} and {}",
-        images::OPERATOR.tag(registry),
-        images::WAIT.tag(registry)
-    );
+    println!("{verb} {} and {}", images::OPERATOR.tag(registry), images::WAIT.tag(registry));
     Ok(())
 }
 
 pub fn build_waiter(sh: &Shell) -> Result<PathBuf> {
-    let waiter = build_static(sh, "rampmeter-wait", "waiter")?;
+    // Fixed addresses save 40 kB, and the waiter reads nothing from a network.
+    build_static(sh, "rampmeter-wait", "waiter", &["-Crelocation-model=static"])
+}
+
+/// Builds the waiter, and fails if it is too large.
+pub fn checked_waiter(sh: &Shell) -> Result<PathBuf> {
+    let waiter = build_waiter(sh)?;
     let size = waiter.metadata()?.len();
     ensure!(
         size < MAX_WAITER_BYTES,
-        "the waiter has {size} bytes, and must stay under {MAX_WAITER_BYTES}"
+        "the waiter has {size} bytes, and must stay under {MAX_WAITER_BYTES}; \
+         with static glibc that takes `#![no_main]`, as Rust's own start-up code brings 140 kB"
     );
     Ok(waiter)
 }
 
-fn build_static(sh: &Shell, package: &str, profile: &str) -> Result<PathBuf> {
-    ensure!(
-        cfg!(target_os = "linux"),
-        "the images hold Linux binaries, so build them on Linux"
-    );
-    let binary = cargo::build_static(sh, package, profile)?;
+fn build_operator(sh: &Shell) -> Result<PathBuf> {
+    build_static(sh, "rampmeter", "release", &[])
+}
+
+fn build_static(sh: &Shell, package: &str, profile: &str, flags: &[&str]) -> Result<PathBuf> {
+    ensure!(cfg!(target_os = "linux"), "the images hold Linux binaries, so build them on Linux");
+    let binary = cargo::build_static(sh, package, profile, flags)?;
     let libraries = images::shared_libraries(sh, &binary)?;
-    ensure!(
-        libraries.is_empty(),
-        "{package} is not static: it needs {libraries:?}"
-    );
+    ensure!(libraries.is_empty(), "{package} is not static: it needs {libraries:?}");
     Ok(binary)
 }

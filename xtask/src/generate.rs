@@ -28,28 +28,19 @@ pub fn all(sh: &Shell, mode: Mode) -> Result<()> {
 
 pub fn component(sh: &Shell, mode: Mode) -> Result<()> {
     let module = sh.read_binary_file(cargo::build_wasm(sh, "rampmeter-component")?)?;
-    let component = ComponentEncoder::default()
-        .validate(true)
-        .module(&module)?
-        .encode()?;
+    let component = ComponentEncoder::default().validate(true).module(&module)?.encode()?;
     let wit = sh.read_binary_file("policy-wasm/component/wit/rampmeter.wit")?;
     let path = Path::new(COMPONENT);
     settle(
         sh,
         mode,
-        Files::from([
-            (path.to_owned(), Some(component)),
-            (path.with_extension("wit"), Some(wit)),
-        ]),
+        Files::from([(path.to_owned(), Some(component)), (path.with_extension("wit"), Some(wit))]),
     )
 }
 
 fn crds(sh: &Shell, mode: Mode) -> Result<()> {
     cargo::build(sh, Profile::Dev, &[])?;
-    let (example, scratch) = (
-        Profile::Dev.folder(sh).join("examples/crds"),
-        sh.create_temp_dir()?,
-    );
+    let (example, scratch) = (Profile::Dev.folder(sh).join("examples/crds"), sh.create_temp_dir()?);
     cmd!(sh, "{example}").arg(scratch.path()).quiet().run()?;
 
     let mut files = Files::new();
@@ -70,11 +61,7 @@ fn crds(sh: &Shell, mode: Mode) -> Result<()> {
 fn settle(sh: &Shell, mode: Mode, mut files: Files) -> Result<()> {
     files.retain(|path, wanted| sh.read_binary_file(path).ok() != *wanted);
     if let Mode::Check = mode {
-        ensure!(
-            files.is_empty(),
-            "stale, run `cargo xtask generate`: {:?}",
-            files.keys()
-        );
+        ensure!(files.is_empty(), "stale, run `cargo xtask generate`: {:?}", files.keys());
     }
     for (path, wanted) in files {
         eprintln!("Updating {}", path.display());

@@ -37,11 +37,7 @@ pub fn build(sh: &Shell, profile: Profile) -> Result<()> {
     sh.hard_link(&operator, folder.join("rampmeter"))?;
 
     let is_root = cmd!(sh, "id -u").quiet().read()? == "0";
-    if is_root
-        && ["buildah", "containerd"]
-            .iter()
-            .all(|tool| tools::is_installed(sh, tool))
-    {
+    if is_root && ["buildah", "containerd"].iter().all(|tool| tools::is_installed(sh, tool)) {
         images::OPERATOR.archive(sh, &operator, &folder)?;
         images::WAIT.archive(sh, &dist::build_waiter(sh)?, &folder)?;
         images::WORKLOAD.archive(sh, &build_caller(sh, &folder)?, &folder)?;

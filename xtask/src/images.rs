@@ -10,18 +10,9 @@ use crate::{cargo, tools};
 /// The registry in the chart's default values.
 const DEFAULT_REGISTRY: &str = "rampmeter.dev";
 
-pub const OPERATOR: Image = Image {
-    name: "operator",
-    program: "rampmeter",
-};
-pub const WAIT: Image = Image {
-    name: "wait",
-    program: "rampmeter-wait",
-};
-pub const WORKLOAD: Image = Image {
-    name: "workload",
-    program: "caller",
-};
+pub const OPERATOR: Image = Image { name: "operator", program: "rampmeter" };
+pub const WAIT: Image = Image { name: "wait", program: "rampmeter-wait" };
+pub const WORKLOAD: Image = Image { name: "workload", program: "caller" };
 
 pub struct Image {
     /// Names its Containerfile and its archive.
@@ -32,12 +23,7 @@ pub struct Image {
 
 impl Image {
     pub fn tag(&self, registry: &str) -> String {
-        format!(
-            "{}/{}:{}",
-            registry.trim_end_matches('/'),
-            self.program,
-            env!("CARGO_PKG_VERSION")
-        )
+        format!("{}/{}:{}", registry.trim_end_matches('/'), self.program, env!("CARGO_PKG_VERSION"))
     }
 
     /// Writes `<name>-image.tar` into `folder`, tagged as the chart expects, unless it is up to date.
@@ -46,24 +32,15 @@ impl Image {
         if is_newer(&archive, &[binary.to_owned(), self.containerfile(sh)]) {
             return Ok(());
         }
-        ensure!(
-            tools::is_installed(sh, "buildah"),
-            "install buildah to build the images"
-        );
+        ensure!(tools::is_installed(sh, "buildah"), "install buildah to build the images");
         // A store of our own leaves the user's alone, and vfs needs no mounts.
         let scratch = sh.create_temp_dir()?;
         let scratch = scratch.path();
-        let (file, context, tag) = (
-            self.containerfile(sh),
-            self.stage(sh, binary)?,
-            self.tag(DEFAULT_REGISTRY),
-        );
+        let (file, context, tag) =
+            (self.containerfile(sh), self.stage(sh, binary)?, self.tag(DEFAULT_REGISTRY));
         let buildah = || {
-            cmd!(
-                sh,
-                "buildah --root {scratch}/store --runroot {scratch}/run --storage-driver vfs"
-            )
-            .quiet()
+            cmd!(sh, "buildah --root {scratch}/store --runroot {scratch}/run --storage-driver vfs")
+                .quiet()
         };
         eprintln!("Building {tag}");
         buildah()
@@ -74,39 +51,22 @@ impl Image {
         let partial = archive.with_extension("partial");
         sh.remove_path(&partial)?;
         buildah()
-            .args([
-                "push",
-                "--quiet",
-                &tag,
-                &format!("docker-archive:{}:{tag}", partial.display()),
-            ])
+            .args(["push", "--quiet", &tag, &format!("docker-archive:{}:{tag}", partial.display())])
             .run()?;
         Ok(std::fs::rename(partial, archive)?)
     }
 
     /// Builds it for `registry` in the user's own store, with buildah or else Docker.
     pub fn publish(&self, sh: &Shell, binary: &Path, registry: &str, push: bool) -> Result<()> {
-        let builder = if tools::is_installed(sh, "buildah") {
-            "buildah"
-        } else {
-            "docker"
-        };
-        ensure!(
-            tools::is_installed(sh, builder),
-            "install buildah or Docker to build the images"
-        );
-        let (file, context, tag) = (
-            self.containerfile(sh),
-            self.stage(sh, binary)?,
-            self.tag(registry),
-        );
+        let builder = if tools::is_installed(sh, "buildah") { "buildah" } else { "docker" };
+        ensure!(tools::is_installed(sh, builder), "install buildah or Docker to build the images");
+        let (file, context, tag) =
+            (self.containerfile(sh), self.stage(sh, binary)?, self.tag(registry));
         cmd!(sh, "{builder} build --tag {tag} --file {file} {context}").run()?;
         if push {
             // Like Docker, expect no certificate of a registry on this machine.
-            let is_local = matches!(
-                registry.split([':', '/']).next(),
-                Some("localhost" | "127.0.0.1")
-            );
+            let is_local =
+                matches!(registry.split([':', '/']).next(), Some("localhost" | "127.0.0.1"));
             let plain = (is_local && builder == "buildah").then_some("--tls-verify=false");
             cmd!(sh, "{builder} push {plain...} {tag}").run()?;
         }
@@ -114,8 +74,7 @@ impl Image {
     }
 
     fn containerfile(&self, sh: &Shell) -> PathBuf {
-        sh.current_dir()
-            .join(format!("images/{}.Containerfile", self.name))
+        sh.current_dir().join(format!("images/{}.Containerfile", self.name))
     }
 
     /// Lays out the image's files, and returns that build context.
@@ -137,16 +96,8 @@ impl Image {
 
 /// None, for a static binary.
 pub fn shared_libraries(sh: &Shell, binary: &Path) -> Result<Vec<PathBuf>> {
-    let listing = cmd!(sh, "ldd {binary}")
-        .quiet()
-        .ignore_status()
-        .ignore_stderr()
-        .read()?;
-    Ok(listing
-        .split_whitespace()
-        .filter(|word| word.starts_with('/'))
-        .map(PathBuf::from)
-        .collect())
+    let listing = cmd!(sh, "ldd {binary}").quiet().ignore_status().ignore_stderr().read()?;
+    Ok(listing.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect())
 }
 
 /// Whether `output` exists and was written after all of `inputs`.

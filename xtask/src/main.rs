@@ -65,28 +65,19 @@ enum Task {
 }
 
 fn main() -> Result<()> {
+    cargo::forget_own_package();
     let task = Task::parse();
     let sh = &Shell::new()?;
     sh.change_dir(
-        Path::new(env!("CARGO_MANIFEST_DIR"))
-            .parent()
-            .context("xtask is in no workspace")?,
+        Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask is in no workspace")?,
     );
     match task {
         Task::Demo => harness::run(sh, Profile::Dev, "demo", &[]),
         Task::Test { filter } => check::run(sh, filter.as_deref()),
         Task::Bench { args } => harness::run(sh, Profile::Release, "bench", &args),
         Task::Generate { component, check } => {
-            let mode = if check {
-                generate::Mode::Check
-            } else {
-                generate::Mode::Write
-            };
-            if component {
-                generate::component(sh, mode)
-            } else {
-                generate::all(sh, mode)
-            }
+            let mode = if check { generate::Mode::Check } else { generate::Mode::Write };
+            if component { generate::component(sh, mode) } else { generate::all(sh, mode) }
         }
         Task::Dist => dist::run(sh),
         Task::Images { registry, push } => dist::publish(sh, &registry, push),

@@ -25,27 +25,13 @@ pub fn use_kubernetes(sh: &Shell) -> Result<()> {
     let mut packages = vec![format!("etcd={etcd}")];
     packages
         .extend(["server", "node", "client"].map(|part| format!("kubernetes-{part}={kubernetes}")));
-    add_to_path(
-        sh,
-        &fetch(
-            sh,
-            &format!("kubernetes-{kubernetes}-etcd-{etcd}"),
-            &packages,
-        )?,
-    )
+    add_to_path(sh, &fetch(sh, &format!("kubernetes-{kubernetes}-etcd-{etcd}"), &packages)?)
 }
 
 /// Puts Helm on the shell's `PATH`.
 pub fn use_helm(sh: &Shell) -> Result<()> {
     let helm = version(sh, "HELM", "4.2.0");
-    add_to_path(
-        sh,
-        &fetch(
-            sh,
-            &format!("helm-{helm}"),
-            &[format!("kubernetes-helm={helm}")],
-        )?,
-    )
+    add_to_path(sh, &fetch(sh, &format!("helm-{helm}"), &[format!("kubernetes-helm={helm}")])?)
 }
 
 /// Puts ShellCheck on the shell's `PATH`, unless it is there.
@@ -77,9 +63,8 @@ pub fn fetch(sh: &Shell, name: &str, packages: &[String]) -> Result<PathBuf> {
     // Written last, so that an interrupted download is begun again.
     let receipt = prefix.join("fetched");
     if sh.read_file(&receipt).ok() != Some(packages.join(" ")) {
-        let client = ["micromamba", "mamba", "conda"]
-            .into_iter()
-            .find(|client| is_installed(sh, client));
+        let client =
+            ["micromamba", "mamba", "conda"].into_iter().find(|client| is_installed(sh, client));
         let client = client.with_context(|| {
             format!("install micromamba, mamba or conda, to fetch {name} from conda-forge")
         })?;
@@ -95,18 +80,13 @@ pub fn add_to_path(sh: &Shell, folder: &Path) -> Result<()> {
     let path = sh.var_os("PATH").unwrap_or_default();
     sh.set_var(
         "PATH",
-        env::join_paths(
-            [folder.to_owned()]
-                .into_iter()
-                .chain(env::split_paths(&path)),
-        )?,
+        env::join_paths([folder.to_owned()].into_iter().chain(env::split_paths(&path)))?,
     );
     Ok(())
 }
 
 fn version(sh: &Shell, tool: &str, default: &str) -> String {
-    sh.var(format!("RAMPMETER_{tool}_VERSION"))
-        .unwrap_or_else(|_| default.to_owned())
+    sh.var(format!("RAMPMETER_{tool}_VERSION")).unwrap_or_else(|_| default.to_owned())
 }
 
 fn cache(sh: &Shell) -> Result<PathBuf> {
@@ -117,7 +97,5 @@ fn cache(sh: &Shell) -> Result<PathBuf> {
         .var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cache")));
-    Ok(caches
-        .context("there is no home folder: set RAMPMETER_CACHE")?
-        .join("rampmeter"))
+    Ok(caches.context("there is no home folder: set RAMPMETER_CACHE")?.join("rampmeter"))
 }
