@@ -1,5 +1,7 @@
 //! A terminal chart of calls per second against a quota.
 
+use crate::{duration, number};
+
 const MAX_ROWS: usize = 8;
 /// A cell filled to each eighth.
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -10,6 +12,11 @@ const QUOTA_LINE: char = '▔';
 /// A column is one second where that fits. Otherwise it shows the busiest of its seconds, because
 /// an average would hide the peaks that get throttled.
 pub fn calls_per_second(series: &[u32], quota_per_second: f64, width: usize) -> String {
+    peaks(series, series.len() as u64, quota_per_second, width)
+}
+
+/// The same for a longer time: `series` has the busiest second of each equal part of `seconds`.
+pub fn peaks(series: &[u32], seconds: u64, quota_per_second: f64, width: usize) -> String {
     let peak = series.iter().copied().max().map_or(0.0, f64::from);
     let scale = Scale::new(peak, quota_per_second);
     let labels: Vec<_> = (0..=scale.rows).map(|row| scale.label(row)).collect();
@@ -36,18 +43,11 @@ pub fn calls_per_second(series: &[u32], quota_per_second: f64, width: usize) -> 
         let legend = if is_quota { legend.as_str() } else { "" };
         lines.push(format!("{:>margin$} │{cells}{legend}", labels[row]));
     }
-    lines.push(format!(
-        "{:>margin$} └{}",
-        labels[0],
-        "─".repeat(columns.len())
-    ));
-    let end = format!(" {} s", series.len());
+    lines.push(format!("{:>margin$} └{}", labels[0], "─".repeat(columns.len())));
+    let end = format!(" {}", duration(seconds as f64));
     let axis = columns.len().saturating_sub(1);
     lines.push(format!("{:margin$}  0{end:>axis$}", ""));
-    lines
-        .iter()
-        .map(|line| format!("{}\n", line.trim_end()))
-        .collect()
+    lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
 /// The vertical axis. Rows count from 1, upwards.
@@ -62,11 +62,8 @@ impl Scale {
         let top = peak.max(quota).max(1.0);
         // Where it can, the quota falls on a row's upper edge: whatever shows above it is over it.
         let rows_to_quota = (MAX_ROWS as f64 * quota / top).floor();
-        let calls_per_row = if rows_to_quota >= 1.0 {
-            quota / rows_to_quota
-        } else {
-            top / MAX_ROWS as f64
-        };
+        let calls_per_row =
+            if rows_to_quota >= 1.0 { quota / rows_to_quota } else { top / MAX_ROWS as f64 };
         Self {
             calls_per_row,
             rows: ((top / calls_per_row).ceil() as usize).clamp(1, MAX_ROWS),
@@ -76,11 +73,7 @@ impl Scale {
 
     fn label(&self, row: usize) -> String {
         let is_marked = [0, self.quota_row, self.rows].contains(&row);
-        if is_marked {
-            number(row as f64 * self.calls_per_row)
-        } else {
-            String::new()
-        }
+        if is_marked { number(row as f64 * self.calls_per_row) } else { String::new() }
     }
 
     /// How far `calls` fill the cell in `row`. Rounded up, so that a single call shows.
@@ -90,11 +83,6 @@ impl Scale {
         let height = (f64::from(calls) / self.calls_per_row * 8.0 - SLACK).ceil() as usize;
         height.saturating_sub((row - 1) * 8).min(8)
     }
-}
-
-/// With at most two decimals.
-fn number(value: f64) -> String {
-    ((value * 100.0).round() / 100.0).to_string()
 }
 
 #[cfg(test)]
@@ -115,10 +103,7 @@ mod tests {
  0 └────────
     0    8 s
 ";
-        assert_eq!(
-            calls_per_second(&[10, 80, 40, 15, 1, 0, 0, 0], 40.0, 80),
-            expected
-        );
+        assert_eq!(calls_per_second(&[10, 80, 40, 15, 1, 0, 0, 0], 40.0, 80), expected);
     }
 
     #[test]
@@ -126,16 +111,9 @@ mod tests {
         let mut series = vec![1; 1000];
         series[567] = 80;
         let chart = calls_per_second(&series, 40.0, 60);
-        assert!(
-            chart.lines().all(|line| line.chars().count() <= 60),
-            "{chart}"
-        );
-        assert_eq!(
-            chart.lines().next().unwrap().matches('█').count(),
-            1,
-            "{chart}"
-        );
-        assert!(chart.ends_with("1000 s\n"), "{chart}");
+        assert!(chart.lines().all(|line| line.chars().count() <= 60), "{chart}");
+        assert_eq!(chart.lines().next().unwrap().matches('█').count(), 1, "{chart}");
+        assert!(chart.ends_with("16 min 40 s\n"), "{chart}");
     }
 
     #[test]
