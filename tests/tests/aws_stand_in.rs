@@ -15,13 +15,7 @@ const DESCRIBE: &str = "rds:DescribeDBClusters";
 
 /// Makes `count` calls at one instant, and returns how many got through.
 fn accepted(account: &mut Account, millis: u64, action: &str, count: usize) -> usize {
-    (0..count)
-        .filter(|_| {
-            !account
-                .call(Duration::from_millis(millis), action)
-                .throttled
-        })
-        .count()
+    (0..count).filter(|_| !account.call(Duration::from_millis(millis), action).throttled).count()
 }
 
 #[test]
@@ -70,10 +64,7 @@ fn the_two_readings_of_ssm_disagree_in_both_directions() {
 fn regions_have_their_own_buckets() {
     let account = &mut Account::default();
     assert_eq!(accepted(account, 0, READ, 41), 40);
-    let elsewhere = Request {
-        region: "eu-west-1".into(),
-        ..READ.into()
-    };
+    let elsewhere = Request { region: "eu-west-1".into(), ..READ.into() };
     assert!(!account.call(Duration::ZERO, elsewhere).throttled);
 }
 
@@ -114,9 +105,7 @@ fn writes_a_cloudtrail_delivery() -> Result<()> {
     accepted(account, 1_200, READ, 45);
     account.write_cloudtrail(folder.path(), "2027-01-02T03:04:05Z".parse()?)?;
 
-    let day = folder
-        .path()
-        .join("AWSLogs/111122223333/CloudTrail/us-east-1/2027/01/02");
+    let day = folder.path().join("AWSLogs/111122223333/CloudTrail/us-east-1/2027/01/02");
     let delivery: Value =
         serde_json::from_reader(flate2::read::GzDecoder::new(File::open(only_file(&day)?)?))?;
     let records = delivery["Records"].as_array().unwrap();
@@ -136,17 +125,12 @@ fn only_file(folder: &Path) -> Result<PathBuf> {
 
 /// Two calls of any kind get through, and then none for an hour.
 fn scarce() -> Quotas {
-    Quotas::standard().with(Quota {
-        period: Duration::from_secs(3600),
-        ..Quota::new("all", 2, 1, &["*"])
-    })
+    Quotas::standard()
+        .with(Quota { period: Duration::from_secs(3600), ..Quota::new("all", 2, 1, &["*"]) })
 }
 
 fn run_caller(aws: &StandIn, args: &[&str]) -> Result<Output> {
-    let environment = [
-        ("CALLER_ENDPOINT", aws.endpoint()),
-        ("HOSTNAME", "pod-1".into()),
-    ];
+    let environment = [("CALLER_ENDPOINT", aws.endpoint()), ("HOSTNAME", "pod-1".into())];
     Ok(Command::new(env!("CARGO_BIN_EXE_caller"))
         .envs(environment)
         .arg("CALLER_THEN=exit")
@@ -156,51 +140,23 @@ fn run_caller(aws: &StandIn, args: &[&str]) -> Result<Output> {
 
 #[test]
 fn records_who_called_what() -> Result<()> {
-    let aws = StandIn::start(Options {
-        quotas: scarce(),
-        ..Options::default()
-    })?;
+    let aws = StandIn::start(Options { quotas: scarce(), ..Options::default() })?;
     let calls = format!("CALLER_CALLS={READ}=1,orders-db:Connect=1,{DESCRIBE}=1");
-    assert!(
-        run_caller(&aws, &[&calls, "CALLER_REGION=eu-west-1"])?
-            .status
-            .success()
-    );
+    assert!(run_caller(&aws, &[&calls, "CALLER_REGION=eu-west-1"])?.status.success());
 
     let calls = aws.calls();
-    let fates: Vec<_> = calls
-        .iter()
-        .map(|call| (call.action.as_str(), call.verdict.throttled))
-        .collect();
-    assert_eq!(
-        fates,
-        [
-            (READ, false),
-            ("orders-db:Connect", false),
-            (DESCRIBE, true)
-        ]
-    );
-    assert!(
-        calls
-            .iter()
-            .all(|call| call.caller == "pod-1" && call.region == "eu-west-1")
-    );
+    let fates: Vec<_> =
+        calls.iter().map(|call| (call.action.as_str(), call.verdict.throttled)).collect();
+    assert_eq!(fates, [(READ, false), ("orders-db:Connect", false), (DESCRIBE, true)]);
+    assert!(calls.iter().all(|call| call.caller == "pod-1" && call.region == "eu-west-1"));
     Ok(())
 }
 
 #[test]
 fn a_strict_caller_crashes_at_its_first_throttle() -> Result<()> {
-    let aws = StandIn::start(Options {
-        quotas: scarce(),
-        ..Options::default()
-    })?;
-    let output = run_caller(
-        &aws,
-        &[
-            &format!("CALLER_CALLS={READ}=9"),
-            "CALLER_ON_THROTTLE=crash",
-        ],
-    )?;
+    let aws = StandIn::start(Options { quotas: scarce(), ..Options::default() })?;
+    let output =
+        run_caller(&aws, &[&format!("CALLER_CALLS={READ}=9"), "CALLER_ON_THROTTLE=crash"])?;
     assert_eq!((output.status.code(), aws.call_count()), (Some(1), 3));
     assert!(String::from_utf8(output.stderr)?.contains("ThrottlingException"));
     Ok(())
@@ -208,9 +164,7 @@ fn a_strict_caller_crashes_at_its_first_throttle() -> Result<()> {
 
 /// A request that botocore signed with the stand-in's keys, sent over TLS to `host`.
 async fn send_signed(aws: &StandIn, host: &str) -> Result<reqwest::Response> {
-    let client = tls::client(&[aws.ca_pem().unwrap()])?
-        .resolve(host, aws.address())
-        .build()?;
+    let client = tls::client(&[aws.ca_pem().unwrap()])?.resolve(host, aws.address()).build()?;
     let authorization = "AWS4-HMAC-SHA256 Credential=stand-in-access-key/20270102/us-east-1/ssm/aws4_request, \
         SignedHeaders=host;x-amz-date;x-amz-target, \
         Signature=df46b23c0e0b84fa30b0369c6f9fc3a9e3df516b99a02d4f8725257451caa77e";

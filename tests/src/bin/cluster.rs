@@ -36,18 +36,13 @@ fn main() -> Result<ExitCode> {
     let aws = cluster.aws(Quotas::standard())?;
     let _nodes = runtime.block_on(Nodes::start(&cluster, &aws, Options::new(args.nodes)))?;
     if args.install {
-        runtime
-            .block_on(cluster.install_chart(&[]))
-            .with_context(|| cluster.operator_logs(30))?;
+        runtime.block_on(cluster.install_chart(&[])).with_context(|| cluster.operator_logs(30))?;
     }
 
     let status = cluster::leave_sandbox(&mut Command::new(&args.command[0]))
         .args(&args.command[1..])
         .env("KUBECONFIG", cluster.sandbox().kubeconfig())
-        .env(
-            "KUBECACHEDIR",
-            cluster.sandbox().folder().join("kubectl-cache"),
-        )
+        .env("KUBECACHEDIR", cluster.sandbox().folder().join("kubectl-cache"))
         .env("RAMPMETER_SANDBOX", cluster.sandbox().folder())
         .env("CALLER_ENDPOINT", aws.endpoint())
         .envs([("NO_PROXY", "*"), ("no_proxy", "*")])
