@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Engine, StoreLimits};
+use wasmtime::{Engine, OptLevel, RegallocAlgorithm, StoreLimits};
 
 use crate::bindings::PacerPre;
 use crate::watchdog::Watchdog;
@@ -41,7 +41,7 @@ pub enum LoadError {
 #[derive(Clone)]
 pub struct Program {
     pub(crate) linked: PacerPre<StoreLimits>,
-    pub(crate) watchdog: Arc<Watchdog>,
+    _watchdog: Arc<Watchdog>,
 }
 
 impl Program {
@@ -50,19 +50,33 @@ impl Program {
         Self::load(BUILT_IN)
     }
 
+    /// The same, compiled in less time into slower code, for a command that runs it briefly.
+    ///
+    /// Wasmtime does not vouch for the single-pass allocator's safety, so no other component gets it.
+    pub fn built_in_quickly() -> Result<Self, LoadError> {
+        let mut config = wasmtime::Config::new();
+        config
+            .cranelift_opt_level(OptLevel::None)
+            .cranelift_regalloc_algorithm(RegallocAlgorithm::SinglePass);
+        Self::compile(BUILT_IN, config)
+    }
+
     pub fn load(wasm: &[u8]) -> Result<Self, LoadError> {
+        Self::compile(wasm, wasmtime::Config::new())
+    }
+
+    fn compile(wasm: &[u8], mut config: wasmtime::Config) -> Result<Self, LoadError> {
         if wasm.len() > MAX_COMPONENT_BYTES {
             return Err(LoadError::TooLarge);
         }
         let invalid = |error| LoadError::Invalid(format!("{error:#}"));
-        let engine =
-            Engine::new(wasmtime::Config::new().epoch_interruption(true)).map_err(invalid)?;
+        let engine = Engine::new(config.epoch_interruption(true)).map_err(invalid)?;
         let component = Component::new(&engine, wasm).map_err(invalid)?;
         // The linker is empty: a component gets no clock, files or network.
         let linked = Linker::new(&engine)
             .instantiate_pre(&component)
             .and_then(PacerPre::new)
             .map_err(|error| LoadError::WrongInterface(format!("{error:#}")))?;
-        Ok(Self { linked, watchdog: Arc::new(Watchdog::start(&engine)) })
+        Ok(Self { linked, _watchdog: Arc::new(Watchdog::start(&engine)) })
     }
 }

@@ -4,7 +4,9 @@ pub mod chart;
 mod figures;
 mod output;
 mod text;
+mod timeline;
 
 pub use figures::{count, counted, duration, number};
-pub use output::{Format, print};
+pub use output::{Format, json, print};
 pub use text::{Table, bullet, heading, paragraph, safe, width};
+pub use timeline::{Second, Tally, Timeline};

@@ -21,9 +21,14 @@ impl Format {
     ) -> io::Result<()> {
         match self {
             Self::Text => print(&text(report)),
-            Self::Json => print(&(serde_json::to_string_pretty(report)? + "\n")),
+            Self::Json => print(&json(report)?),
         }
     }
+}
+
+/// Indented, and with a final line end.
+pub fn json(report: &impl Serialize) -> serde_json::Result<String> {
+    Ok(serde_json::to_string_pretty(report)? + "\n")
 }
 
 /// Writes to standard output. A reader that leaves early, as `head` does, is no error.
