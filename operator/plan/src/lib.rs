@@ -41,9 +41,7 @@ pub struct Output {
 /// Also writes the HTML report, if one is asked for.
 pub fn output(args: &Args) -> Result<Output> {
     let mut warnings = Warnings::default();
-    let manifests = Manifests::read(&args.filename, &args.namespace, &mut warnings)
-        // Parsers quote their input.
-        .map_err(|error| anyhow::anyhow!(safe(&format!("{error:#}"))))?;
+    let manifests = Manifests::read(&args.filename, &args.namespace, &mut warnings)?;
     let scenario = Scenario::new(&manifests, &args.rollout, &mut warnings)?;
     let mut stderr = Vec::new();
     let report = component::run(args.component.as_deref(), &scenario, &mut stderr, |programs| {

@@ -15,8 +15,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::fields::{checked, typed};
-pub use self::pod::Labels;
-use self::pod::{Metadata, Reference};
+use self::pod::{Labels, Metadata, Reference};
 pub use self::workload::{Deadline, Workload};
 use crate::warnings::{Reason, Warnings, hint};
 

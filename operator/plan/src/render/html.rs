@@ -19,7 +19,8 @@ pub fn html(report: &Report) -> String {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                meta http-equiv="Content-Security-Policy"
+                    content="default-src 'none'; style-src 'unsafe-inline'";
                 title { (title) " · rampmeter plan" }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
@@ -28,7 +29,11 @@ pub fn html(report: &Report) -> String {
                 h1 { (title) }
                 @if let Some(verdict) = super::verdict(report) { p.verdict { (verdict) } }
                 @if report.pods > 0 {
-                    dl { @for (label, value) in super::summary(report) { div { dt { (label) } dd { (value) } } } }
+                    dl {
+                        @for (label, parts) in super::summary(report) {
+                            div { dt { (label) } @for part in parts { dd { (part) } } }
+                        }
+                    }
                 }
                 (list("Warnings", report.warnings.0.iter().map(|it| it.message.clone()).collect()))
                 @for bucket in super::charted(report) { (chart(bucket)) }
@@ -76,11 +81,17 @@ fn chart(bucket: &Bucket) -> Markup {
         div.chart {
             svg viewBox=(format!("0 0 {EXTENT} {EXTENT}")) preserveAspectRatio="none" role="img"
                 aria-label=(format!("Calls per second to {name}, unpaced and paced")) {
-                @for (label, traffic) in series { path class=(label) d=(outline(&traffic.timeline, top)) {} }
+                @for (label, traffic) in series {
+                    path class=(label) d=(outline(&traffic.timeline, top)) {}
+                }
             }
-            div.quota style=(format!("bottom: {:.2}%", 100.0 * quota / top)) { "quota " (number(quota)) "/s" }
+            div.quota style=(format!("bottom: {:.2}%", 100.0 * quota / top)) {
+                "quota " (number(quota)) "/s"
+            }
         }
-        div.axis { @for quarter in 0..=4 { span { (duration(seconds * f64::from(quarter) / 4.0)) } } }
+        div.axis {
+            @for quarter in 0..=4 { span { (duration(seconds * f64::from(quarter) / 4.0)) } }
+        }
     }
 }
 

@@ -49,29 +49,25 @@ fn verdict(report: &Report) -> Option<String> {
     })
 }
 
-fn summary(report: &Report) -> Vec<(&'static str, String)> {
+/// Each entry is a label, a time, and remarks on it.
+fn summary(report: &Report) -> [(&'static str, Vec<String>); 3] {
     let bound = match report.buckets.first().filter(|bucket| bucket.minimum_seconds > 0.0) {
-        Some(bucket) => format!(
-            "{}, at the account's whole {} quota",
-            duration(bucket.minimum_seconds),
-            bucket.name
-        ),
-        None => "0 s: the calls fit in one burst".to_owned(),
+        Some(bucket) => format!("at the account's whole {} quota", bucket.name),
+        None => "as the calls fit in one burst".to_owned(),
     };
-    vec![
+    [
         ("Unpaced", outcome(report.unpaced)),
         ("Paced", outcome(report.paced)),
-        ("Least possible", bound),
+        ("Least possible", vec![duration(report.minimum_seconds), bound]),
     ]
 }
 
-fn outcome(totals: Totals) -> String {
-    let throttled = counted(totals.throttled_calls, "throttled call");
-    format!(
-        "{}, {throttled}, {}",
+fn outcome(totals: Totals) -> Vec<String> {
+    vec![
         duration(totals.seconds),
-        counted(totals.failed_starts, "failed start")
-    )
+        counted(totals.throttled_calls, "throttled call"),
+        counted(totals.failed_starts, "failed start"),
+    ]
 }
 
 fn alternative(alternative: &Alternative) -> String {
@@ -88,7 +84,7 @@ fn alternative(alternative: &Alternative) -> String {
     };
     format!(
         "{change} Unpaced: {}. Paced: {}.",
-        outcome(alternative.unpaced),
+        outcome(alternative.unpaced).join(", "),
         duration(alternative.paced_seconds)
     )
 }

@@ -10,8 +10,8 @@ pub fn text(report: &Report) -> String {
     text.extend(super::verdict(report).map(|verdict| format!("\n{}", paragraph(&verdict))));
     if report.pods > 0 {
         text += "\n";
-        for (label, value) in super::summary(report) {
-            text += &paragraph(&format!("{label:16}{value}"));
+        for (label, parts) in super::summary(report) {
+            text += &paragraph(&format!("{label:16}{}", parts.join(", ")));
         }
     }
     for bucket in super::charted(report) {

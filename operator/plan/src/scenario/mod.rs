@@ -135,7 +135,8 @@ impl Scenario {
 
     /// The declared calls of all pods to the actions that `counts`.
     pub fn calls(&self, counts: impl Fn(&str) -> bool) -> u64 {
-        let calls = self.herds.iter().flat_map(|herd| herd.calls().map(|call| (herd.pods, call)));
+        let calls =
+            self.herds.iter().flat_map(|herd| herd.spec.calls().map(|call| (herd.pods, call)));
         calls
             .filter(|(_, (action, _))| counts(action))
             .map(|(pods, (_, calls))| u64::from(pods) * u64::from(calls))
@@ -144,16 +145,6 @@ impl Scenario {
 
     /// Of one pod.
     pub fn cost(&self, herd: &Herd) -> Cost {
-        self.pools[herd.pool].pool.cost(herd.calls())
+        self.pools[herd.pool].pool.cost(herd.spec.calls())
     }
-}
-
-impl Herd {
-    pub fn calls(&self) -> impl Iterator<Item = (&str, u32)> {
-        calls(&self.spec)
-    }
-}
-
-fn calls(spec: &ThrottlePolicySpec) -> impl Iterator<Item = (&str, u32)> {
-    spec.startup_calls.iter().map(|(action, &calls)| (action.as_str(), calls))
 }

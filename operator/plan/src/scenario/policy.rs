@@ -3,9 +3,9 @@
 use rampmeter_api::marks::{POLICY_LABEL, SKIP_ANNOTATION};
 use rampmeter_api::{Hold, Matcher, Mode, ThrottlePolicy};
 
-use super::{Herd, NamedPool, calls};
+use super::{Herd, NamedPool};
 use crate::args::Rollout;
-use crate::input::{Id, Labels, Manifests, Workload};
+use crate::input::{Id, Manifests, Workload};
 use crate::warnings::{Reason, Warnings, hint};
 
 pub struct Policy<'a> {
@@ -52,7 +52,7 @@ impl Policy<'_> {
     /// Warns of what is wrong with it whichever pods it selects.
     pub fn review(&self, pool: &NamedPool, manifests: &Manifests, warnings: &mut Warnings) {
         let (id, spec) = (self.id, &self.object.spec);
-        let cost = pool.pool.cost(calls(spec));
+        let cost = pool.pool.cost(spec.calls());
         for unknown in cost.unknown {
             warnings
                 .add(Reason::UnknownAction, format!("{id}: {unknown}. Those calls are not paced."));
@@ -81,8 +81,7 @@ impl Policy<'_> {
                 format!("{id} only observes. The paced figures are what mode: Enforce would give.");
             warnings.add(Reason::ObserveMode, message);
         }
-        let mut labels =
-            manifests.namespaces.get(&id.namespace).cloned().unwrap_or_else(Labels::new);
+        let mut labels = manifests.namespaces.get(&id.namespace).cloned().unwrap_or_default();
         labels.insert("kubernetes.io/metadata.name".to_owned(), id.namespace.clone());
         let selector = manifests.pools.get(&pool.name).map(|it| &it.spec.namespace_selector);
         if selector.is_some_and(|selector| !Matcher::new(selector).matches(&labels)) {

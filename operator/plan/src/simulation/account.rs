@@ -63,7 +63,7 @@ impl Account {
             buckets.push(whole.map(|limit| core.bucket(limit.into())).collect::<Result<_, _>>()?);
         }
         let scripts = scenario.herds.iter().map(|herd| {
-            let actions = herd.calls().map(|(action, calls)| Action {
+            let actions = herd.spec.calls().map(|(action, calls)| Action {
                 pool: herd.pool,
                 buckets: scenario.pools[herd.pool].pool.covering(action).collect(),
                 calls,

@@ -14,7 +14,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rampmeter_quota::Pool;
-use rampmeter_report::{counted, safe};
+use rampmeter_report::counted;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
@@ -87,7 +87,7 @@ impl Listing {
     fn walk(&mut self, root: &Path) -> Result<()> {
         let (before, mut skipped) = (self.files.len(), Vec::new());
         for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
-            let entry = entry.map_err(|error| anyhow::anyhow!(safe(&error.to_string())))?;
+            let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
             let extension = entry.path().extension().unwrap_or_default();
             let is_log = EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it))
                 && !entry.file_name().as_encoded_bytes().starts_with(b".");
@@ -119,7 +119,7 @@ impl Listing {
 fn name(path: &Path) -> String {
     match path.to_string_lossy().as_ref() {
         STANDARD_INPUT => "standard input".to_owned(),
-        path => safe(path),
+        path => path.to_owned(),
     }
 }
 
