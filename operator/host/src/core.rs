@@ -8,7 +8,7 @@ use crate::bindings::exports::rampmeter::pacing::{buckets, scheduling};
 use crate::watchdog::Watchdog;
 use crate::{
     BackoffPolicy, Budget, Call, Config, Draw, Event, Forecast, Level, Limit, Nanos, Program,
-    Releases, Workload,
+    Quota, Releases, SsmThroughput, Workload,
 };
 
 const MAX_TABLE_ELEMENTS: usize = 100_000;
@@ -20,15 +20,20 @@ pub enum Fault {
     Refused(String),
     #[error("the component ran past its time limit")]
     TimedOut,
+    #[error("the component ran out of memory")]
+    OutOfMemory,
     #[error("the component trapped: {0}")]
     Trapped(String),
 }
 
 impl From<wasmtime::Error> for Fault {
     fn from(error: wasmtime::Error) -> Self {
+        let cause = error.root_cause().to_string();
         match error.downcast_ref() {
             Some(Trap::Interrupt) => Self::TimedOut,
-            _ => Self::Trapped(error.root_cause().to_string()),
+            // `StoreLimits` has no error type of its own.
+            None if cause.contains("growing memory") => Self::OutOfMemory,
+            _ => Self::Trapped(cause),
         }
     }
 }
@@ -107,6 +112,15 @@ impl Core {
         })
     }
 
+    pub fn is_throttling_error(&mut self, text: &str) -> Result<bool, Fault> {
+        self.call(|it, store| it.rampmeter_pacing_backoff().call_is_throttling_error(store, text))
+    }
+
+    pub fn built_in(&mut self, action: &str, ssm: SsmThroughput) -> Result<Quota, Fault> {
+        self.call(|it, store| it.rampmeter_pacing_buckets().call_built_in(store, action, ssm))?
+            .map_err(Fault::Refused)
+    }
+
     pub fn bucket(&mut self, limit: Limit) -> Result<Bucket, Fault> {
         self.call_bucket(|it, store| it.call_create(store, limit))?
             .map(Bucket)
@@ -124,6 +138,32 @@ impl Core {
 
     pub fn tokens(&mut self, bucket: Bucket, now: Nanos) -> Result<u32, Fault> {
         self.call_bucket(|it, store| it.call_tokens(store, bucket.0, now))
+    }
+
+    pub fn throttled(
+        &mut self,
+        bucket: Bucket,
+        now: Nanos,
+        sent_at: Nanos,
+        policy: BackoffPolicy,
+        seed: u64,
+    ) -> Result<bool, Fault> {
+        self.call_bucket(|it, store| it.call_throttled(store, bucket.0, now, sent_at, policy, seed))
+    }
+
+    pub fn set_limit(&mut self, bucket: Bucket, now: Nanos, limit: Limit) -> Result<(), Fault> {
+        self.call_bucket(|it, store| it.call_set_limit(store, bucket.0, now, limit))?
+            .map_err(Fault::Refused)
+    }
+
+    pub fn save(&mut self, bucket: Bucket) -> Result<Vec<u8>, Fault> {
+        self.call_bucket(|it, store| it.call_save(store, bucket.0))
+    }
+
+    pub fn restore(&mut self, saved: &[u8]) -> Result<Bucket, Fault> {
+        self.call_bucket(|it, store| it.call_restore(store, saved))?
+            .map(Bucket)
+            .map_err(Fault::Refused)
     }
 
     pub fn drop_bucket(&mut self, bucket: Bucket) -> Result<(), Fault> {

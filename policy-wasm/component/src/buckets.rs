@@ -3,11 +3,23 @@
 use std::cell::Cell;
 
 use rampmeter_core::{Bucket, Decision, Limiter, Nanos, Quota};
+use rampmeter_quota::{Pool, SsmThroughput};
 
 use crate::wit::buckets as wit;
 
-impl wit::Guest for crate::Pacer {
+impl<T: crate::StockBuckets> wit::Guest for T {
     type Bucket = BucketResource;
+
+    fn built_in(action: String, throughput: wit::SsmThroughput) -> Result<wit::Quota, String> {
+        let pool = Pool::built_in(match throughput {
+            wit::SsmThroughput::Standard => SsmThroughput::Standard,
+            wit::SsmThroughput::Higher => SsmThroughput::Higher,
+        });
+        match pool.buckets.iter().find(|bucket| bucket.covers(&action)) {
+            Some(it) => Ok(wit::Quota { name: it.name.clone(), limit: it.limit.into() }),
+            None => Err(format!("no built-in quota covers {action}")),
+        }
+    }
 }
 
 pub struct BucketResource(Cell<Limiter>);
@@ -21,6 +33,10 @@ impl BucketResource {
     }
 }
 
+fn quota(limit: wit::Limit) -> Result<Quota, String> {
+    Quota::new(limit.into()).map_err(|error| error.to_string())
+}
+
 fn wait(decision: Decision) -> Option<Nanos> {
     match decision {
         Decision::Granted => Some(0),
@@ -31,8 +47,7 @@ fn wait(decision: Decision) -> Option<Nanos> {
 
 impl wit::GuestBucket for BucketResource {
     fn create(limit: wit::Limit) -> Result<wit::Bucket, String> {
-        let quota = Quota::new(limit.into()).map_err(|error| error.to_string())?;
-        Ok(wit::Bucket::new(Self(Cell::new(Limiter::new(Bucket::full(quota))))))
+        Ok(wit::Bucket::new(Self(Cell::new(Limiter::new(Bucket::full(quota(limit)?))))))
     }
 
     fn take(&self, now: Nanos, cost: u32) -> Result<Nanos, String> {
@@ -49,5 +64,22 @@ impl wit::GuestBucket for BucketResource {
 
     fn tokens(&self, now: Nanos) -> u32 {
         self.0.get().bucket().tokens(now)
+    }
+
+    fn throttled(&self, now: Nanos, sent_at: Nanos, policy: wit::BackoffPolicy, seed: u64) -> bool {
+        self.update(|limiter| limiter.throttled(now, sent_at, &policy.into(), seed))
+    }
+
+    fn set_limit(&self, now: Nanos, limit: wit::Limit) -> Result<(), String> {
+        quota(limit).map(|quota| self.update(|limiter| limiter.set_quota(now, quota)))
+    }
+
+    fn save(&self) -> Vec<u8> {
+        self.0.get().save().to_vec()
+    }
+
+    fn restore(saved: Vec<u8>) -> Result<wit::Bucket, String> {
+        let limiter = Limiter::restore(&saved).ok_or("these bytes are not a saved bucket")?;
+        Ok(wit::Bucket::new(Self(Cell::new(limiter))))
     }
 }

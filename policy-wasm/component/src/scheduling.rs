@@ -31,10 +31,16 @@ impl wit::Guest for crate::Pacer {
 
 pub struct SchedulerResource(RefCell<Scheduler>);
 
+impl SchedulerResource {
+    /// For a component that wraps this scheduler in a resource of its own.
+    pub fn new(config: wit::Config, empty_at: Option<Nanos>) -> Result<Self, String> {
+        Ok(Self(RefCell::new(Scheduler::new(config.into(), empty_at).map_err(text)?)))
+    }
+}
+
 impl wit::GuestScheduler for SchedulerResource {
     fn create(config: wit::Config, empty_at: Option<Nanos>) -> Result<wit::Scheduler, String> {
-        let scheduler = Scheduler::new(config.into(), empty_at).map_err(text)?;
-        Ok(wit::Scheduler::new(Self(RefCell::new(scheduler))))
+        Self::new(config, empty_at).map(wit::Scheduler::new)
     }
 
     fn configure(&self, now: Nanos, config: wit::Config) -> Result<(), String> {

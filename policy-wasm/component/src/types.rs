@@ -12,6 +12,13 @@ impl From<wit::Limit> for Limit {
     }
 }
 
+impl From<Limit> for wit::Limit {
+    fn from(limit: Limit) -> Self {
+        let Limit { burst, refill, period_seconds, share_percent, counted_per_second } = limit;
+        Self { burst, refill, period_seconds, share_percent, counted_per_second }
+    }
+}
+
 impl From<wit::BackoffPolicy> for Backoff {
     fn from(wit::BackoffPolicy { base, cap, jitter, max_attempts }: wit::BackoffPolicy) -> Self {
         let jitter = match jitter {

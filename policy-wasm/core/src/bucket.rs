@@ -49,13 +49,25 @@ impl Quota {
         self.interval * u64::from(self.burst)
     }
 
+    /// The same refill rate with a burst of at most `burst`, and at least 1.
+    pub fn capped(self, burst: u32) -> Self {
+        Self { burst: burst.clamp(1, self.burst), ..self }
+    }
+
+    /// Rebuilds a saved quota, if its arithmetic is as safe as that of one from a [`Limit`].
+    pub(crate) fn restore(burst: u32, interval: Nanos) -> Option<Self> {
+        let capacity = interval.checked_mul(burst.into())?;
+        (1..=Nanos::MAX / 4).contains(&capacity).then_some(Self { burst, interval })
+    }
+
     /// The same burst at half the refill rate.
     pub(crate) fn halved(self) -> Self {
         Self { interval: self.interval * 2, ..self }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Ordered from best to worst, so several buckets together answer with their maximum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Decision {
     Granted,
     /// Nothing was taken. The same request succeeds after exactly this long, if no other does first.

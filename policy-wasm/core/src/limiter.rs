@@ -11,6 +11,8 @@ const SLOWEST_PACE: u64 = 50;
 const RECOVERY_STEP: Nanos = SECOND / 10;
 /// After this long without throttling, the next pause is a short one again.
 const CALM: Nanos = 10 * SECOND;
+/// Opens saved state, and changes with its layout.
+const SAVED_FORMAT: u64 = u32::from_le_bytes(*b"rmL1") as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limiter {
@@ -76,6 +78,42 @@ impl Limiter {
     /// See [`Bucket::set_quota`].
     pub fn set_quota(&mut self, now: Nanos, quota: Quota) {
         self.bucket.set_quota(now, quota);
+    }
+
+    /// How long a call would wait behind `ahead` others, at the present pace.
+    pub fn wait_behind(&self, now: Nanos, ahead: u32) -> Nanos {
+        let mut bucket = self.bucket;
+        bucket.spend(now, stretch(bucket.quota().refill_time(ahead), self.pace(now)));
+        bucket.holds_at(bucket.quota().interval()).saturating_sub(now)
+    }
+
+    /// The length of what [`Limiter::save`] returns.
+    pub const SAVED_BYTES: usize = 40;
+
+    /// The quota and the whole state. Times keep the caller's epoch.
+    pub fn save(&self) -> [u8; Self::SAVED_BYTES] {
+        let quota = self.bucket.quota();
+        let words = [
+            SAVED_FORMAT | u64::from(quota.burst()) << 32,
+            quota.interval(),
+            self.bucket.full_at(),
+            self.paused_until,
+            self.lowered_pace | u64::from(self.failures) << 32,
+        ];
+        let mut saved = [0; Self::SAVED_BYTES];
+        saved.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        saved
+    }
+
+    /// The inverse of [`Limiter::save`], or `None` for bytes that it cannot have written.
+    pub fn restore(saved: &[u8]) -> Option<Self> {
+        let (&[a, b, c, d, e], []) = saved.as_chunks() else { return None };
+        let [head, interval, full_at, paused_until, tail] = [a, b, c, d, e].map(u64::from_le_bytes);
+        let halves = |word: u64| (word & u64::from(u32::MAX), (word >> 32) as u32);
+        let ((format, burst), (lowered_pace, failures)) = (halves(head), halves(tail));
+        let bucket = Bucket::restore(Quota::restore(burst, interval)?, full_at);
+        (format == SAVED_FORMAT && (SLOWEST_PACE..=FULL_PACE).contains(&lowered_pace))
+            .then_some(Self { bucket, lowered_pace, paused_until, failures })
     }
 }
 
