@@ -4,9 +4,12 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::tools;
+
+/// The wasm toolchain is another version of Rust, so it builds in a folder of its own.
+const WASM_FOLDER: &str = "wasm-toolchain";
 
 #[derive(Clone, Copy)]
 pub enum Profile {
@@ -61,8 +64,24 @@ pub fn build_static(sh: &Shell, package: &str, profile: &str, flags: &[&str]) ->
 
 /// Builds a package as a wasm module whose bytes do not depend on where anything is checked out.
 pub fn build_wasm(sh: &Shell, package: &str) -> Result<PathBuf> {
+    // Cargo skips link-time optimization for a crate that is also an rlib. The linker pads every
+    // index to five bytes unless it is told not to.
+    wasm_cargo(sh, "cargo", "rustc", package)?
+        .args(["--crate-type", "cdylib", "--", "-Clink-arg=--compress-relocations"])
+        .run()?;
+    let module = format!("wasm32-unknown-unknown/wasm/{}.wasm", package.replace('-', "_"));
+    Ok(target(sh).join(WASM_FOLDER).join(module))
+}
+
+/// Lints the code that is compiled for wasm alone.
+pub fn clippy_wasm(sh: &Shell, package: &str) -> Result<()> {
+    let clippy = wasm_cargo(sh, "cargo-clippy", "clippy", package)?;
+    Ok(clippy.args(["--no-deps", "--", "-D", "warnings"]).run()?)
+}
+
+fn wasm_cargo<'a>(sh: &'a Shell, program: &str, task: &str, package: &str) -> Result<Cmd<'a>> {
     let toolchain = tools::wasm_rust(sh)?;
-    let folder = target(sh).join("wasm-toolchain");
+    let folder = target(sh).join(WASM_FOLDER);
     // Panic messages hold source paths. Those in the workspace are relative already.
     let home = sh
         .var_os("CARGO_HOME")
@@ -75,10 +94,8 @@ pub fn build_wasm(sh: &Shell, package: &str) -> Result<PathBuf> {
         .iter()
         .map(|path| format!("--remap-path-prefix={}=/registry", path.display()))
         .collect();
-    // Cargo skips link-time optimization for a crate that is also an rlib.
-    cmd!(sh, "{toolchain}/cargo rustc --package {package} --lib --crate-type cdylib --profile wasm --target wasm32-unknown-unknown --target-dir {folder}")
+    Ok(cmd!(sh, "{toolchain}/{program} {task} --package {package} --lib --profile wasm --target wasm32-unknown-unknown --target-dir {folder}")
+        .env("CARGO", toolchain.join("cargo"))
         .env("RUSTC", toolchain.join("rustc"))
-        .env("CARGO_ENCODED_RUSTFLAGS", remaps.join("\x1f"))
-        .run()?;
-    Ok(folder.join(format!("wasm32-unknown-unknown/wasm/{}.wasm", package.replace('-', "_"))))
+        .env("CARGO_ENCODED_RUSTFLAGS", remaps.join("\x1f")))
 }

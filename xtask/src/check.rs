@@ -4,13 +4,14 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::cargo::Profile;
-use crate::{dist, generate, harness, tools};
+use crate::{dist, embedding, generate, harness, tools};
 
 pub fn run(sh: &Shell, filter: Option<&str>) -> Result<()> {
     if filter.is_none() {
         lint(sh)?;
     }
     harness::build(sh, Profile::Dev)?;
+    embedding::prepare_tests(sh)?;
     harness::enter(sh, Profile::Dev)?;
     Ok(cmd!(sh, "cargo test --workspace --no-fail-fast {filter...}").run()?)
 }
@@ -26,5 +27,6 @@ fn lint(sh: &Shell) -> Result<()> {
     if cfg!(target_os = "linux") {
         dist::checked_waiter(sh)?;
     }
-    generate::all(sh, generate::Mode::Check)
+    generate::all(sh, generate::Mode::Check)?;
+    embedding::lint(sh)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{cargo, generate, images, tools};
+use crate::{cargo, embedding, generate, images, tools};
 
 /// Every init-held pod keeps a copy of the waiter in memory.
 const MAX_WAITER_BYTES: u64 = 1_000_000;
@@ -25,6 +25,9 @@ pub fn run(sh: &Shell) -> Result<()> {
         .run()?;
     images::OPERATOR.archive(sh, &operator, &folder)?;
     images::WAIT.archive(sh, &waiter, &folder)?;
+    let filter = embedding::build_filter(sh)?;
+    sh.copy_file(&filter, folder.join(embedding::FILTER))?;
+    images::ENVOY.archive(sh, &filter, &folder)?;
     for file in sh.read_dir(&folder)? {
         println!("{:>8} kB  {}", file.metadata()?.len().div_ceil(1000), file.display());
     }
@@ -34,8 +37,11 @@ pub fn run(sh: &Shell) -> Result<()> {
 pub fn publish(sh: &Shell, registry: &str, push: bool) -> Result<()> {
     images::OPERATOR.publish(sh, &build_operator(sh)?, registry, push)?;
     images::WAIT.publish(sh, &checked_waiter(sh)?, registry, push)?;
+    images::ENVOY.publish(sh, &embedding::build_filter(sh)?, registry, push)?;
     let verb = if push { "Pushed" } else { "Built" };
-    println!("{verb} {} and {}", images::OPERATOR.tag(registry), images::WAIT.tag(registry));
+    for image in [images::OPERATOR, images::WAIT, images::ENVOY] {
+        println!("{verb} {}", image.tag(registry));
+    }
     Ok(())
 }
 

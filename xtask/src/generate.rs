@@ -28,7 +28,7 @@ pub fn all(sh: &Shell, mode: Mode) -> Result<()> {
 
 pub fn component(sh: &Shell, mode: Mode) -> Result<()> {
     let module = sh.read_binary_file(cargo::build_wasm(sh, "rampmeter-component")?)?;
-    let component = ComponentEncoder::default().validate(true).module(&module)?.encode()?;
+    let component = wrap(&module)?;
     let wit = sh.read_binary_file("policy-wasm/component/wit/rampmeter.wit")?;
     let path = Path::new(COMPONENT);
     settle(
@@ -36,6 +36,11 @@ pub fn component(sh: &Shell, mode: Mode) -> Result<()> {
         mode,
         Files::from([(path.to_owned(), Some(component)), (path.with_extension("wit"), Some(wit))]),
     )
+}
+
+/// Makes a component of a module that wit-bindgen built.
+pub fn wrap(module: &[u8]) -> Result<Vec<u8>> {
+    ComponentEncoder::default().validate(true).module(module)?.encode()
 }
 
 fn crds(sh: &Shell, mode: Mode) -> Result<()> {

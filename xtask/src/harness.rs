@@ -51,7 +51,7 @@ pub fn exec(sh: &Shell, program: &Path, args: &[OsString]) -> Result<()> {
     Err(error).with_context(|| format!("cannot run {}", program.display()))
 }
 
-fn folder(sh: &Shell, profile: Profile) -> PathBuf {
+pub fn folder(sh: &Shell, profile: Profile) -> PathBuf {
     profile.folder(sh).join("dist")
 }
 

@@ -13,6 +13,7 @@ const DEFAULT_REGISTRY: &str = "rampmeter.dev";
 pub const OPERATOR: Image = Image { name: "operator", program: "rampmeter" };
 pub const WAIT: Image = Image { name: "wait", program: "rampmeter-wait" };
 pub const WORKLOAD: Image = Image { name: "workload", program: "caller" };
+pub const ENVOY: Image = Image { name: "envoy", program: "rampmeter-envoy" };
 
 pub struct Image {
     /// Names its Containerfile and its archive.
@@ -82,6 +83,10 @@ impl Image {
         let context = cargo::target(sh).join("images").join(self.name);
         sh.remove_path(&context)?;
         let program = sh.create_dir(&context)?.join(self.program);
+        if binary.extension().is_some_and(|extension| extension == "wasm") {
+            sh.copy_file(binary, &context)?;
+            return Ok(context);
+        }
         cmd!(sh, "strip -o {program} {binary}").quiet().run()?;
         // Builds for the tests share their binary with `cargo test`, and so bring its libraries.
         for library in shared_libraries(sh, binary)? {

@@ -3,13 +3,14 @@
 mod cargo;
 mod check;
 mod dist;
+mod embedding;
 mod generate;
 mod harness;
 mod images;
 mod tools;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -43,6 +44,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Build a package of this workspace that implements the WIT world, as a component
+    Component { package: String, output: PathBuf },
     /// Fill target/dist with the binary, the wasm files, the chart and the images
     Dist,
     /// Build the images for your own registry
@@ -74,17 +77,26 @@ fn main() -> Result<()> {
     match task {
         Task::Demo => harness::run(sh, Profile::Dev, "demo", &[]),
         Task::Test { filter } => check::run(sh, filter.as_deref()),
-        Task::Bench { args } => harness::run(sh, Profile::Release, "bench", &args),
+        Task::Bench { args } => {
+            embedding::prepare_envoy(sh, Profile::Release)?;
+            harness::run(sh, Profile::Release, "bench", &args)
+        }
         Task::Generate { component, check } => {
             let mode = if check { generate::Mode::Check } else { generate::Mode::Write };
             if component { generate::component(sh, mode) } else { generate::all(sh, mode) }
+        }
+        Task::Component { package, output } => {
+            embedding::build_component(sh, &package, &std::path::absolute(output)?)
         }
         Task::Dist => dist::run(sh),
         Task::Images { registry, push } => dist::publish(sh, &registry, push),
         Task::Env { no_build, command } => {
             if !no_build {
                 harness::build(sh, Profile::Dev)?;
+                embedding::prepare_tests(sh)?;
             }
+            tools::use_python(sh)?;
+            tools::use_node(sh)?;
             harness::enter(sh, Profile::Dev)?;
             harness::exec(sh, command[0].as_ref(), &command[1..])
         }

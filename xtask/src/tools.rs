@@ -42,6 +42,19 @@ pub fn use_shellcheck(sh: &Shell) -> Result<()> {
     add_to_path(sh, &fetch(sh, "shellcheck", &["shellcheck".to_owned()])?)
 }
 
+/// Puts Python on the shell's `PATH`, with Envoy and all else in `tests/requirements.txt`.
+pub fn use_python(sh: &Shell) -> Result<()> {
+    let bin = fetch(sh, "python-3.13", &["python=3.13".to_owned(), "pip".to_owned()])?;
+    // With every version pinned and present, pip asks no index.
+    cmd!(sh, "{bin}/python -m pip install --quiet --root-user-action=ignore --disable-pip-version-check --requirement tests/requirements.txt").quiet().run()?;
+    add_to_path(sh, &bin)
+}
+
+/// Puts Node and npm on the shell's `PATH`.
+pub fn use_node(sh: &Shell) -> Result<()> {
+    add_to_path(sh, &fetch(sh, "node-24", &["nodejs=24".to_owned()])?)
+}
+
 /// The `bin` folder of a Rust toolchain that has the wasm target.
 pub fn wasm_rust(sh: &Shell) -> Result<PathBuf> {
     let packages =
