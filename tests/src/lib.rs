@@ -2,6 +2,7 @@
 
 pub mod aws;
 pub mod cluster;
+pub mod envoy;
 mod eventually;
 pub mod nodes;
 pub mod scenario;
