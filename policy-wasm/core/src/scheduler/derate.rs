@@ -5,7 +5,7 @@ use crate::{Nanos, Quota};
 
 /// The bound below must put the chance of an overflow under e^-TAIL. The simulation in
 /// `tests/spread.rs` checks that this throttles fewer than 1 call in 10,000.
-const TAIL: f64 = 8.5;
+const TAIL: f64 = 9.5;
 /// Window lengths tried between zero and the whole spread.
 const WINDOWS: u32 = 24;
 
