@@ -12,34 +12,71 @@ pub const POLICY_LABEL: &str = "rampmeter.dev/policy";
 pub const SKIP_ANNOTATION: &str = "rampmeter.dev/skip";
 
 pub const GATE: &str = "rampmeter.dev/startup";
-/// Our label on a pod that the webhook held or observed: a [`Holding`].
+/// Our label on a pod that the webhook held: a [`Holding`].
 pub const HOLD_LABEL: &str = "rampmeter.dev/hold";
 /// Our annotation on such a pod: a [`Stamp`] as JSON.
 pub const STAMP_ANNOTATION: &str = "rampmeter.dev/stamp";
-/// `<pod UID>/<attempt>`, written when the pod is released.
+/// Written when the pod is released, as `rampmeter_wait::Grant` describes.
 pub const GRANT_ANNOTATION: &str = "rampmeter.dev/grant";
-/// `<pod UID>/<serial>/<seconds>`: the waiter is to wait that much longer for a live leader.
-pub const EXTEND_ANNOTATION: &str = "rampmeter.dev/extend";
+/// Milliseconds from its own start after which the waiter frees itself.
+pub const DEADLINE_ANNOTATION: &str = "rampmeter.dev/deadline-ms";
 /// Why the pod waits, in words.
 pub const REASON_ANNOTATION: &str = "rampmeter.dev/reason";
 
-/// The injected container that copies the waiter into the pod.
-pub const INSTALL_CONTAINER: &str = "rampmeter-install";
-/// The injected container that runs it.
-pub const WAIT_CONTAINER: &str = "rampmeter-wait";
+/// What an injected init container does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Copies the waiter into the pod.
+    Install,
+    /// Runs it.
+    Wait,
+}
 
-/// What the webhook did with a pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+impl Role {
+    /// The container's name, to which a number is added if the pod has taken it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Install => "rampmeter-install",
+            Self::Wait => "rampmeter-wait",
+        }
+    }
+
+    /// A verb and the folder that it works on.
+    pub fn args(self) -> [&'static str; 2] {
+        match self {
+            Self::Install => ["install", "/.rampmeter/bin"],
+            Self::Wait => ["wait", "/.rampmeter/pod"],
+        }
+    }
+
+    /// The name alone would not do: a user's container may have it too.
+    pub fn is_played_by<'a>(self, name: &str, args: impl IntoIterator<Item = &'a str>) -> bool {
+        name.starts_with(self.name()) && args.into_iter().eq(self.args())
+    }
+}
+
+/// How a pod is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Holding {
     Gate,
     Waiter,
-    /// Nothing, as its policy is in Observe mode.
-    Observed,
+}
+
+impl Holding {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Gate => "gate",
+            Self::Waiter => "waiter",
+        }
+    }
+
+    pub fn from_label(label: &str) -> Option<Self> {
+        [Self::Gate, Self::Waiter].into_iter().find(|holding| holding.label() == label)
+    }
 }
 
 /// What a pod needs in order to be paced, even after its policy has been changed or deleted.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stamp {
     pub policy: String,
@@ -56,9 +93,6 @@ pub struct Stamp {
     /// The policy did not exist at admission, so only its name is known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub provisional: bool,
-    /// Added to the names of what was injected, because the pod had taken the usual ones.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub suffix: String,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -76,7 +110,6 @@ impl Stamp {
             jitter_seconds: spec.jitter_seconds,
             max_wait_seconds: spec.max_wait_seconds,
             provisional: false,
-            suffix: String::new(),
         }
     }
 

@@ -70,6 +70,12 @@ pub struct ThrottlePolicySpec {
     pub max_wait_seconds: u32,
 }
 
+impl ThrottlePolicySpec {
+    pub fn calls(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.startup_calls.iter().map(|(action, &count)| (action.as_str(), count))
+    }
+}
+
 fn default_pool() -> String {
     crate::DEFAULT_POOL.to_owned()
 }

@@ -66,9 +66,23 @@ pub struct BucketStatus {
     /// This cluster's part of the refill rate.
     pub refill_per_second: f64,
     /// Tokens that are neither spent nor reserved.
-    pub available: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub available: Option<u32>,
     /// Tokens that queued pods need.
-    pub wanted: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wanted: Option<u64>,
     /// Below 100 while the bucket recovers from real throttling.
-    pub pace_percent: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pace_percent: Option<u32>,
+}
+
+impl From<&rampmeter_quota::Bucket> for BucketStatus {
+    fn from(bucket: &rampmeter_quota::Bucket) -> Self {
+        Self {
+            name: bucket.name.clone(),
+            burst: bucket.limit.shared_burst(),
+            refill_per_second: (bucket.limit.shared_rate() * 1e6).round() / 1e6,
+            ..Self::default()
+        }
+    }
 }
