@@ -1,4 +1,4 @@
-# A service whose pods each read SSM three times and describe an Aurora cluster while starting.
+# A service whose pods each read nine pages from SSM and describe an Aurora cluster while starting.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -14,7 +14,7 @@ spec:
     matchLabels:
       app: checkout
   startupCalls:
-    ssm:GetParametersByPath: 3
+    ssm:GetParametersByPath: 9
     rds:DescribeDBClusters: 1
 ---
 apiVersion: apps/v1
