@@ -33,8 +33,8 @@ class Pacer:
         with self._lock:
             store, instance = self._store, self._instance
             exports = instance.get_export_index(store, f"rampmeter:pacing/{interface}@0.1.0")
-            index = exports and instance.get_export_index(store, function, exports)
-            func = index and instance.get_func(store, index)
+            index = instance.get_export_index(store, function, exports) if exports else None
+            func = instance.get_func(store, index) if index else None
             if func is None:
                 raise LookupError(f"the component has no {function} in {interface}")
             answer = func(store, *args)

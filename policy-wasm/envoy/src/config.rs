@@ -41,7 +41,7 @@ struct OwnFields {
 }
 
 /// Buckets of a [`Config`], one bit for each index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Charge(pub(crate) u64);
 
 /// What the actions of one service are charged to.

@@ -41,6 +41,10 @@ impl<H: Host> Store<H> {
         Self { host, regions: Vec::new(), keys }
     }
 
+    pub fn wall_clock(&self) -> Nanos {
+        self.host.wall_clock()
+    }
+
     /// `name` must hold no white space.
     pub fn region(&mut self, name: &str) -> Region {
         let find = |regions: &[String]| {

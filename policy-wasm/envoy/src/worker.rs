@@ -12,6 +12,9 @@ use crate::store::{Host, Region, Store};
 pub const SHORTEST_TICK: Nanos = MILLISECOND;
 /// Other threads change the queue without telling this one, so it looks at least this often.
 const LONGEST_TICK: Nanos = 25 * MILLISECOND;
+/// Short enough that a prepaid call is hardly later than its token, or than a backoff.
+const PREPAID_FOR: Nanos = 10 * MILLISECOND;
+const MAX_PREPAID: u32 = 64;
 
 /// Envoy's number for a request.
 pub type RequestId = u32;
@@ -40,15 +43,26 @@ struct Held {
     since: Nanos,
 }
 
+/// Tokens that a busy thread took ahead, as shared data is the dearest part of a call.
+#[derive(Default)]
+struct Prepaid {
+    /// When they were taken, on the wall clock and on the ledger's.
+    wall: Nanos,
+    at: Nanos,
+    taken: u32,
+    left: u32,
+}
+
 pub struct Worker<H> {
     pub config: Config,
     store: Store<H>,
     held: BTreeMap<Place, Held>,
+    prepaid: BTreeMap<(Region, Charge), Prepaid>,
 }
 
 impl<H: Host> Worker<H> {
     pub fn new(config: Config, host: H) -> Self {
-        Self { config, store: Store::new(host), held: BTreeMap::new() }
+        Self { config, store: Store::new(host), held: BTreeMap::new(), prepaid: BTreeMap::new() }
     }
 
     /// How many calls this thread holds.
@@ -64,10 +78,23 @@ impl<H: Host> Worker<H> {
         charge: Charge,
     ) -> Result<Verdict, Place> {
         let region = self.store.region(region);
-        let (admission, at) =
-            self.store.update(region, |ledger| (ledger.admit(&self.config, charge), ledger.now()));
+        let pass = |at| Ok(Verdict::Send { sent: Sent { region, charge, at }, waited: 0 });
+        let (wall, prepaid) =
+            (self.store.wall_clock(), self.prepaid.entry((region, charge)).or_default());
+        let is_fresh = wall.wrapping_sub(prepaid.wall) < PREPAID_FOR;
+        if is_fresh && prepaid.left > 0 {
+            prepaid.left -= 1;
+            return pass(prepaid.at);
+        }
+        // Asking for more only when the last lot went in time wastes no more than is used.
+        let wanted = if is_fresh { (2 * prepaid.taken).clamp(1, MAX_PREPAID) } else { 0 };
+        let (admission, taken, at) = self.store.update(region, |ledger| {
+            let admission = ledger.admit(&self.config, charge);
+            (admission, ledger.prepay(&self.config, charge, wanted), ledger.now())
+        });
+        *prepaid = Prepaid { wall, at, taken, left: taken };
         match admission {
-            Admission::Pass => Ok(Verdict::Send { sent: Sent { region, charge, at }, waited: 0 }),
+            Admission::Pass => pass(at),
             Admission::Refuse(retry_after) => Ok(Verdict::Refuse { retry_after }),
             Admission::Hold(ticket) => {
                 self.held.insert(Place(region, ticket), Held { request, charge, since: at });
@@ -137,6 +164,27 @@ mod tests {
 
     fn call(worker: &mut Worker<&FakeHost>, request: RequestId) -> Result<Verdict, Place> {
         worker.admit(request, "us-east-1", worker.config.charge("rds", None).unwrap())
+    }
+
+    #[test]
+    fn prepaid_tokens_come_out_of_the_burst_and_lapse() {
+        let json = br#"{"sharePercent": 100, "maxWaitSeconds": 0,
+            "buckets": [{"name": "rds", "burst": 10000, "refill": 1}]}"#;
+        let passed_after = |pause: Nanos| {
+            let host = FakeHost::default();
+            let mut workers = [(); 2].map(|()| Worker::new(Config::parse(json).unwrap(), &host));
+            let mut passes = |count: u32| {
+                let sent = |&id: &u32| {
+                    matches!(call(&mut workers[id as usize % 2], id), Ok(Verdict::Send { .. }))
+                };
+                (0..count).filter(sent).count()
+            };
+            let before = passes(1_000);
+            host.elapsed.store(pause, Ordering::Relaxed);
+            before + passes(10_000)
+        };
+        assert_eq!(passed_after(0), 10_000);
+        assert!((10_000 - 2 * MAX_PREPAID as usize..10_000).contains(&passed_after(PREPAID_FOR)));
     }
 
     #[test]

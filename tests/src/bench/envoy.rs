@@ -79,8 +79,11 @@ pub async fn run(dist: &Path) -> Result<Vec<Row>> {
     for contender in CONTENDERS {
         rows.push(neighbour(dist, contender).await?);
     }
-    rows.extend(throughput(dist, "under quota, to the stand-in", |sidecar| sidecar).await?);
-    rows.extend(throughput(dist, "under quota, no upstream", Bootstrap::without_upstream).await?);
+    rows.extend(throughput(dist, "under quota, to the stand-in", |it| it, "{}").await?);
+    // Envoy closes the connection if it answers before it has read a body, so these have none.
+    rows.extend(
+        throughput(dist, "under quota, no upstream", Bootstrap::without_upstream, "").await?,
+    );
     Ok(rows)
 }
 
@@ -127,6 +130,7 @@ async fn throughput(
     dist: &Path,
     case: &str,
     shape: fn(Bootstrap) -> Bootstrap,
+    body: &'static str,
 ) -> Result<Vec<Row>> {
     let quotas = Quotas::standard().with(Quota::new("ssm-read", AMPLE, AMPLE, &[READ]));
     let aws = stand_in(quotas, false)?;
@@ -138,7 +142,7 @@ async fn throughput(
     for round in 0..ROUNDS {
         for (_, envoy, rates) in &mut entries {
             let address = envoy.address();
-            rates[round] = tokio::task::spawn_blocking(move || load(address)).await??;
+            rates[round] = tokio::task::spawn_blocking(move || load(address, body)).await??;
         }
     }
     let median = |mut rates: [f64; ROUNDS]| {
@@ -155,12 +159,13 @@ async fn throughput(
 }
 
 /// Requests a second over plain sockets: an HTTP client costs as much as Envoy, and would hide it.
-fn load(address: SocketAddr) -> Result<f64> {
+fn load(address: SocketAddr, body: &str) -> Result<f64> {
     let request = format!(
         "POST / HTTP/1.1\r\nhost: {}\r\nauthorization: {}\r\nx-amz-target: AmazonSSM.GetParameter\r\n\
-         content-type: application/x-amz-json-1.1\r\ncontent-length: 2\r\n\r\n{{}}",
+         content-type: application/x-amz-json-1.1\r\ncontent-length: {}\r\n\r\n{body}",
         host("ssm"),
-        signature_for("ssm")
+        signature_for("ssm"),
+        body.len()
     );
     let mut streams = Vec::new();
     for _ in 0..CONNECTIONS {

@@ -69,6 +69,21 @@ impl Ledger {
         Admission::Hold(ticket)
     }
 
+    /// Takes tokens for up to `wanted` later calls, and returns how many. They may go unused, so
+    /// it takes at most 1% of what any bucket holds, and none from one that a call waits for.
+    pub fn prepay(&mut self, config: &Config, charge: Charge, wanted: u32) -> u32 {
+        let needs = self.adopt(config, charge);
+        if self.queue.iter().any(|(_, other)| other & needs != 0) {
+            return 0;
+        }
+        let spare = |slot: usize| self.slots[slot].1.bucket().tokens(self.now) / 100;
+        let calls = members(needs).map(spare).fold(wanted, u32::min);
+        for slot in members(needs) {
+            self.slots[slot].1.take(self.now, calls);
+        }
+        calls
+    }
+
     /// Grants every ticket whose turn has come, and returns the time until the next one's.
     ///
     /// A call takes from all of its buckets or none. While it waits for one, later calls may use
