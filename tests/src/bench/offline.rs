@@ -32,12 +32,12 @@ pub fn run(rampmeter: &Path) -> Result<Vec<Row>> {
 
 fn plan(rampmeter: &Path) -> Result<Vec<Row>> {
     let example = crate::repository().join("examples/checkout.yaml");
-    let measure = |options: &[&str]| {
+    let measure = |runs, options: &[&str]| {
         let mut command = Command::new(rampmeter);
-        median(command.args(["plan", "-o", "json", "-f"]).arg(&example).args(options))
+        median(runs, command.args(["plan", "-o", "json", "-f"]).arg(&example).args(options))
     };
-    let (small, large) = (measure(&[])?, measure(&["--replicas", "100000"])?);
-    let huge = measure(&["--replicas", "1000000"])?;
+    let (small, large) = (measure(RUNS, &[])?, measure(RUNS, &["--replicas", "100000"])?);
+    let huge = measure(1, &["--replicas", "1000000"])?;
     Ok(vec![
         Row::judged("plan, the example", small.figures(), "under 0.2 s", small.seconds < 0.2),
         Row::judged("plan, 100,000 pods", large.figures(), "under 1 s", large.seconds < 1.0),
@@ -48,23 +48,25 @@ fn plan(rampmeter: &Path) -> Result<Vec<Row>> {
 fn analyze(rampmeter: &Path) -> Result<Vec<Row>> {
     let folder = tempfile::tempdir()?;
     let mut written = 0;
-    let mut measure = |records: u64| {
+    let mut measure = |runs, records: u64| {
         while written < records {
             write_delivery(folder.path(), written)?;
             written += RECORDS_PER_FILE;
         }
-        let run =
-            median(Command::new(rampmeter).args(["analyze", "-o", "json"]).arg(folder.path()))?;
+        let run = median(
+            runs,
+            Command::new(rampmeter).args(["analyze", "-o", "json"]).arg(folder.path()),
+        )?;
         let buckets = run.output["buckets"].as_array().context("the report has no buckets")?;
         let total = |field| buckets.iter().filter_map(|it| it[field].as_u64()).sum::<u64>();
         let counted = [total("calls"), total("throttled")];
         ensure!(counted == expected(records), "analyze counted {counted:?}");
         Ok(run)
     };
-    let usual = measure(RECORDS)?;
+    let usual = measure(RUNS, RECORDS)?;
     let jq = once(Command::new("sh").args(["-c", ZCAT_JQ]).arg(folder.path()))?;
     ensure!(jq.output == Value::from(expected(RECORDS)), "jq counted {}", jq.output);
-    let tenfold = measure(10 * RECORDS)?;
+    let tenfold = measure(1, 10 * RECORDS)?;
 
     let case = |records| format!("analyze, {} records", count(records));
     let ratio = jq.seconds / usual.seconds;
@@ -92,10 +94,10 @@ impl Run {
     }
 }
 
-fn median(command: &mut Command) -> Result<Run> {
-    let mut runs = (0..RUNS).map(|_| once(command)).collect::<Result<Vec<_>>>()?;
+fn median(count: usize, command: &mut Command) -> Result<Run> {
+    let mut runs = (0..count).map(|_| once(command)).collect::<Result<Vec<_>>>()?;
     runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    Ok(runs.swap_remove(RUNS / 2))
+    Ok(runs.swap_remove(count / 2))
 }
 
 fn once(command: &mut Command) -> Result<Run> {

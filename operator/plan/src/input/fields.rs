@@ -1,9 +1,11 @@
 //! From untyped documents to types, with the path of whatever does not fit.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow, bail};
 use kube::CustomResourceExt;
+use rampmeter_api::{QuotaPool, ThrottlePolicy};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -40,19 +42,26 @@ pub fn is_near(typed: &str, known: &str) -> bool {
     typed != known && distance <= known.len() / 5
 }
 
+pub static POLICY_SCHEMA: LazyLock<Value> = LazyLock::new(schema::<ThrottlePolicy>);
+pub static POOL_SCHEMA: LazyLock<Value> = LazyLock::new(schema::<QuotaPool>);
+
+fn schema<T: CustomResourceExt>() -> Value {
+    json!(T::crd().spec.versions[0].schema)["openAPIV3Schema"].take()
+}
+
 /// One of our own resources, compared with its CRD's schema.
-pub fn checked<T: CustomResourceExt + DeserializeOwned>(
+pub fn checked<T: DeserializeOwned>(
     mut object: Value,
+    schema: &Value,
     subject: &str,
     warnings: &mut Warnings,
 ) -> Result<T> {
-    let schema = json!(T::crd().spec.versions[0].schema)["openAPIV3Schema"].take();
     if let Some(fields) = object.as_object_mut() {
         fields.remove("status");
         fields.entry("spec").or_insert(json!({}));
     }
     let mut unknown = Vec::new();
-    compare(&object, &schema, &mut String::new(), &mut unknown)?;
+    compare(&object, schema, &mut String::new(), &mut unknown)?;
     // A misspelled field is the likely cause of a missing one.
     let resource = typed(&object, "").map_err(|error| match unknown.first() {
         Some(field) => anyhow!("{error}, and {field}"),
@@ -98,7 +107,7 @@ fn compare(
         }
         Value::Number(number) => {
             if let (Some(min), Some(max)) = (schema["minimum"].as_f64(), schema["maximum"].as_f64())
-                && !number.as_f64().is_some_and(|it| number.is_u64() && (min..=max).contains(&it))
+                && !number.as_u64().is_some_and(|it| (min..=max).contains(&(it as f64)))
             {
                 bail!("{path}: {number} is not a whole number from {min} to {max}");
             }

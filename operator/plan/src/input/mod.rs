@@ -14,7 +14,7 @@ use rampmeter_report::counted;
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::fields::{checked, typed};
+use self::fields::{POLICY_SCHEMA, POOL_SCHEMA, checked, typed};
 use self::pod::{Labels, Metadata, Reference};
 pub use self::workload::{Deadline, Workload};
 use crate::warnings::{Reason, Warnings, hint};
@@ -114,8 +114,9 @@ impl Reader<'_> {
     fn document(&mut self, mut value: Value, place: &str) -> Result<()> {
         let kind = value["kind"].as_str().unwrap_or_default().to_owned();
         let version = value["apiVersion"].as_str().unwrap_or_default().to_owned();
-        let item_kind = kind.strip_suffix("List").filter(|_| value["items"].is_array());
-        if item_kind.is_some() {
+        let item_kind = kind.strip_suffix("List");
+        // As for kubectl, anything with items is a list.
+        if value["items"].is_array() {
             self.objects += 1;
             value = value["items"].take();
         }
@@ -160,37 +161,45 @@ impl Reader<'_> {
             return Ok(());
         }
 
+        let calls = value["spec"]["startupCalls"].as_object().into_iter().flatten();
+        for (action, _) in calls.filter(|(_, count)| count.is_null()) {
+            let message = format!("{place}: {action} has no count, so those calls are not paced.");
+            self.warnings.add(Reason::NothingDeclared, message);
+        }
         fields::drop_nulls(&mut value);
         let metadata: Metadata = typed(&value, "/metadata")?;
         let id = self.identify(kind, &metadata, place)?;
-        let add = |manifests: &mut Manifests, warnings: &mut Warnings, mut value: Value| {
-            let subject = format!("{place}: {id}");
-            match kind {
-                "ThrottlePolicy" => {
-                    value["metadata"]["name"] = id.name.as_str().into();
-                    manifests.policies.insert(id.clone(), checked(value, &subject, warnings)?);
-                }
-                "QuotaPool" => {
-                    _ = manifests.pools.insert(id.name.clone(), checked(value, &subject, warnings)?)
-                }
-                "Namespace" => _ = manifests.namespaces.insert(id.name.clone(), metadata.labels),
-                "PriorityClass" => {
-                    _ = manifests.priorities.insert(id.name.clone(), typed(&value, "/value")?)
-                }
-                "HorizontalPodAutoscaler" => {
-                    let spec: Autoscaler = typed(&value, "/spec")?;
-                    manifests
-                        .floors
-                        .insert(spec.scale_target_ref.beside(&id), spec.min_replicas.unwrap_or(1));
-                }
-                _ => {
-                    let workload = Workload::read(&id, metadata, &value, &subject, warnings)?;
-                    manifests.workloads.insert(id.clone(), workload);
-                }
+        self.keep(&id, metadata, value, &format!("{place}: {id}")).with_context(|| id.to_string())
+    }
+
+    fn keep(&mut self, id: &Id, metadata: Metadata, mut value: Value, subject: &str) -> Result<()> {
+        let Self { manifests, warnings, .. } = self;
+        let name = id.name.clone();
+        match id.kind.as_str() {
+            "ThrottlePolicy" => {
+                value["metadata"]["name"] = name.into();
+                let policy = checked(value, &POLICY_SCHEMA, subject, warnings)?;
+                manifests.policies.insert(id.clone(), policy);
             }
-            anyhow::Ok(())
-        };
-        add(&mut self.manifests, self.warnings, value).with_context(|| id.to_string())
+            "QuotaPool" => {
+                manifests.pools.insert(name, checked(value, &POOL_SCHEMA, subject, warnings)?);
+            }
+            "Namespace" => {
+                manifests.namespaces.insert(name, metadata.labels);
+            }
+            "PriorityClass" => {
+                manifests.priorities.insert(name, typed(&value, "/value")?);
+            }
+            "HorizontalPodAutoscaler" => {
+                let Autoscaler { scale_target_ref, min_replicas } = typed(&value, "/spec")?;
+                manifests.floors.insert(scale_target_ref.beside(id), min_replicas.unwrap_or(1));
+            }
+            _ => {
+                let workload = Workload::read(id, metadata, &value, subject, warnings)?;
+                manifests.workloads.insert(id.clone(), workload);
+            }
+        }
+        Ok(())
     }
 
     fn identify(&mut self, kind: &str, metadata: &Metadata, place: &str) -> Result<Id> {

@@ -35,7 +35,7 @@ pub fn html(report: &Report) -> String {
                         }
                     }
                 }
-                (list("Warnings", report.warnings.0.iter().map(|it| it.message.clone()).collect()))
+                (list("Warnings", super::warnings(report)))
                 @for bucket in super::charted(report) { (chart(bucket)) }
                 (table("Buckets", &super::buckets(report)))
                 (table("Workloads", &super::workloads(report)))

@@ -3,15 +3,19 @@
 mod html;
 mod text;
 
+use std::collections::BTreeMap;
+
 use rampmeter_report::{count, counted, duration, number};
 
 pub use self::html::html;
 pub use self::text::text;
 use crate::alternatives::Change;
 use crate::report::{Alternative, Bucket, Report, Totals};
+use crate::warnings::Warning;
 
-/// Longer lists are cut short, and charts are drawn for this many buckets. JSON has it all.
+// What goes beyond these is only in JSON.
 const MAX_ROWS: usize = 30;
+const MAX_ALIKE: usize = 10;
 const MAX_CHARTS: usize = 4;
 
 struct Grid {
@@ -68,6 +72,23 @@ fn outcome(totals: Totals) -> Vec<String> {
         counted(totals.throttled_calls, "throttled call"),
         counted(totals.failed_starts, "failed start"),
     ]
+}
+
+/// A mistake that many workloads share must not bury the others.
+fn warnings(report: &Report) -> Vec<String> {
+    let mut seen = BTreeMap::<_, usize>::new();
+    let is_shown = |warning: &&Warning| {
+        let count = seen.entry(warning.reason).or_default();
+        *count += 1;
+        *count <= MAX_ALIKE
+    };
+    let all = &report.warnings.0;
+    let mut lines: Vec<_> = all.iter().filter(is_shown).map(|it| it.message.clone()).collect();
+    let hidden = (all.len() - lines.len()) as u64;
+    lines.extend(
+        (hidden > 0).then(|| format!("{} more like these; -o json lists all.", count(hidden))),
+    );
+    lines
 }
 
 fn alternative(alternative: &Alternative) -> String {

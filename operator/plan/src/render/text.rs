@@ -21,7 +21,7 @@ pub fn text(report: &Report) -> String {
         }
     }
     text.extend([super::buckets(report), super::workloads(report)].map(table));
-    text += &list("Warnings", report.warnings.0.iter().map(|it| it.message.clone()));
+    text += &list("Warnings", super::warnings(report).into_iter());
     text += &list("Alternatives", report.alternatives.iter().map(super::alternative));
     let footnotes = super::footnotes(report);
     if !footnotes.is_empty() {

@@ -4,6 +4,7 @@
 //! The delays are those of a healthy cluster whose nodes have the image already.
 
 mod account;
+mod judge;
 mod pacer;
 
 use std::cmp::Reverse;
@@ -210,7 +211,7 @@ impl Simulation<'_> {
         let pod = &mut self.pods[id as usize];
         let outcome = &mut self.herds[pod.herd];
         outcome.finished = self.now;
-        let up_at = match self.account.attempt(self.now, pod.herd, id, &mut pod.caller)? {
+        let up_at = match self.account.attempt(self.now, pod.herd, &mut pod.caller)? {
             Attempt::NextAfter(pause) => {
                 self.plan(self.now + pause, Step::Call(id));
                 return Ok(());

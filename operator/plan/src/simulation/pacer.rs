@@ -37,6 +37,8 @@ pub struct Pacer<'a> {
     pools: Vec<Pool>,
     /// By herd.
     profiles: Vec<Profile>,
+    /// By herd, what was ahead of its last pod that the budget did not cover.
+    refused: Vec<Option<Vec<Draw>>>,
     nodes: u64,
     /// By pod.
     is_queued: Vec<bool>,
@@ -75,6 +77,7 @@ impl<'a> Pacer<'a> {
             core,
             pools,
             profiles: profiles.collect(),
+            refused: vec![None; scenario.herds.len()],
             nodes: scenario.nodes(),
             is_queued: vec![false; pods],
             time_limit: programs
@@ -87,17 +90,23 @@ impl<'a> Pacer<'a> {
     /// A new pod's hold, and its delay before it joins the queue.
     pub fn admit(&mut self, pod: u32, herd: usize) -> Result<(Hold, Nanos)> {
         self.check_time()?;
+        let refused = &mut self.refused[herd];
         let (draws, herd) = (&self.profiles[herd].draws, &self.scenario.herds[herd]);
         let pool = &mut self.pools[herd.pool];
         let is_gated = match herd.spec.hold {
             Choice::Auto => {
                 let ahead =
-                    |draw: &Draw| Draw { tokens: pool.ahead[draw.bucket as usize], ..*draw };
-                self.core.covers(
-                    pool.scheduler,
-                    &draws.iter().map(ahead).collect::<Vec<_>>(),
-                    draws,
-                )?
+                    draws.iter().map(|it| Draw { tokens: pool.ahead[it.bucket as usize], ..*it });
+                // With no less ahead than at the last refusal, the answer would be the same.
+                let is_hopeless = refused.as_ref().is_some_and(|then| {
+                    ahead.clone().zip(then).all(|(now, then)| now.tokens >= then.tokens)
+                });
+                !is_hopeless && {
+                    let ahead: Vec<_> = ahead.collect();
+                    let covers = self.core.covers(pool.scheduler, &ahead, draws)?;
+                    *refused = (!covers).then_some(ahead);
+                    covers
+                }
             }
             choice => choice == Choice::SchedulingGate,
         };

@@ -39,6 +39,12 @@ fn a_selector_that_matches_nothing() {
 }
 
 #[test]
+fn an_action_whose_count_a_template_left_empty() {
+    let policy = policy(json!({"ssm:GetParameter": null, "ssm:GetParameters": 1}));
+    assert_warns(&[policy, deployment(1)], "NothingDeclared", "ssm:GetParameter has no count");
+}
+
+#[test]
 fn unknown_names_come_with_the_nearest_one() {
     let field = |object, path| with(object, path, json!(1));
     let cases = [
