@@ -142,7 +142,7 @@ impl Metrics {
             for (gauges, value) in of_pools.iter().zip(values) {
                 gauges.get_or_create(&vec![label.clone()]).set(value);
             }
-            for &(bucket, Level { available, reserved, wanted, pace, .. }) in &pool.buckets {
+            for &(bucket, Level { available, reserved, wanted, pace }) in &pool.buckets {
                 let labels = vec![label.clone(), ("bucket", bucket.to_owned())];
                 let values =
                     [available.into(), reserved as f64, wanted as f64, f64::from(pace) / 1e3];

@@ -49,8 +49,9 @@ const calls = {
   restore: (_, [hex]) => void (bucket = buckets.Bucket.restore(Buffer.from(hex, "hex"))),
   take: ([now, cost]) => bucket.take(now, Number(cost)),
   "take-many": (numbers) => {
-    const many = numbers.flatMap((at, i) => (i % 2 ? [] : { at, cost: Number(numbers[i + 1]) }));
-    return bucket.takeMany(many).join(" ");
+    const times = BigUint64Array.from(numbers.filter((_, i) => i % 2 === 0));
+    const costs = Uint32Array.from(numbers.filter((_, i) => i % 2 === 1).map(Number));
+    return bucket.takeMany(times, costs).join(" ");
   },
   tokens: ([now]) => bucket.tokens(now),
   throttled: ([now, sentAt, base, cap, seed]) =>

@@ -5,7 +5,6 @@ Usage: PYTHONPATH=examples/embed/python python cases.py rampmeter.wasm CALLS
 
 import sys
 from collections.abc import Iterable
-from itertools import batched
 from pathlib import Path
 
 from wasmtime.component import Record, Variant
@@ -64,8 +63,7 @@ class Host:
             case "take" | "tokens", numbers:
                 return on_bucket(name, self.bucket, *numbers)
             case "take-many", numbers:
-                calls = [record(at=at, cost=cost) for at, cost in batched(numbers, 2, strict=True)]
-                return spaced(on_bucket(name, self.bucket, calls))
+                return spaced(on_bucket(name, self.bucket, numbers[::2], numbers[1::2]))
             case "throttled", [now, sent_at, base, cap, seed]:
                 return on_bucket(name, self.bucket, now, sent_at, policy(base, cap), seed)
             case "set-limit", [now, *numbers]:

@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::cargo::Profile;
-use crate::{dist, embedding, generate, harness, tools};
+use crate::{dist, embedding, generate, harness, release_check, tools};
 
 pub fn run(sh: &Shell, filter: Option<&str>) -> Result<()> {
     if filter.is_none() {
@@ -23,6 +23,7 @@ fn lint(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "shellcheck .ci/run").run()?;
     cmd!(sh, "helm lint --strict charts/rampmeter").env("KUBECONFIG", "/dev/null").run()?;
+    release_check::audit(sh)?;
     cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     if cfg!(target_os = "linux") {
         dist::checked_waiter(sh)?;

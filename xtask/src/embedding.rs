@@ -10,7 +10,7 @@ use crate::{generate, harness, images, tools};
 
 pub const FILTER: &str = "rampmeter-envoy.wasm";
 const NODE_EXAMPLE: &str = "examples/embed/node";
-const PYTHON: [&str; 3] = ["examples/embed/python", "tests/envoy", "tests/hosts"];
+const PYTHON: [&str; 4] = ["examples/embed/python", "tests/envoy", "tests/hosts", "tests/python"];
 /// `tests/faulty` reads its fault from the last byte of this.
 const FAULT_MARKER: &[u8] = b"rampmeter-fault?";
 

@@ -23,7 +23,11 @@ type Files = BTreeMap<PathBuf, Option<Vec<u8>>>;
 
 pub fn all(sh: &Shell, mode: Mode) -> Result<()> {
     component(sh, mode)?;
-    crds(sh, mode)
+    cargo::build(sh, Profile::Dev, &["--example", "reference"])?;
+    crds(sh, mode)?;
+    let example = Profile::Dev.folder(sh).join("examples/reference");
+    let page = cmd!(sh, "{example} charts/rampmeter/values.yaml").quiet().output()?.stdout;
+    settle(sh, mode, Files::from([("docs/reference.md".into(), Some(page))]))
 }
 
 pub fn component(sh: &Shell, mode: Mode) -> Result<()> {
@@ -44,7 +48,6 @@ pub fn wrap(module: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn crds(sh: &Shell, mode: Mode) -> Result<()> {
-    cargo::build(sh, Profile::Dev, &[])?;
     let (example, scratch) = (Profile::Dev.folder(sh).join("examples/crds"), sh.create_temp_dir()?);
     cmd!(sh, "{example}").arg(scratch.path()).quiet().run()?;
 

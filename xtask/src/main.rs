@@ -7,6 +7,7 @@ mod embedding;
 mod generate;
 mod harness;
 mod images;
+mod release_check;
 mod tools;
 
 use std::ffi::OsString;
@@ -35,7 +36,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// Rebuild the committed files that are made from source: the wasm component and the CRDs
+    /// Rebuild the committed files that are made from source: the wasm component, the CRDs, the reference
     Generate {
         /// Only the wasm component
         #[arg(long)]
@@ -48,6 +49,8 @@ enum Task {
     Component { package: String, output: PathBuf },
     /// Fill target/dist with the binary, the wasm files, the chart and the images
     Dist,
+    /// Try each documented way to install. Needs root, and docker-registry from Debian
+    ReleaseCheck,
     /// Build the images for your own registry
     Images {
         /// Such as registry.example.com/platform
@@ -88,6 +91,7 @@ fn main() -> Result<()> {
         Task::Component { package, output } => {
             embedding::build_component(sh, &package, &std::path::absolute(output)?)
         }
+        Task::ReleaseCheck => release_check::run(sh),
         Task::Dist => dist::run(sh),
         Task::Images { registry, push } => dist::publish(sh, &registry, push),
         Task::Env { no_build, command } => {

@@ -34,6 +34,11 @@ pub fn use_helm(sh: &Shell) -> Result<()> {
     add_to_path(sh, &fetch(sh, &format!("helm-{helm}"), &[format!("kubernetes-helm={helm}")])?)
 }
 
+/// Puts Prometheus on the shell's `PATH`.
+pub fn use_prometheus(sh: &Shell) -> Result<()> {
+    add_to_path(sh, &fetch(sh, "prometheus-2", &["prometheus=2.34".to_owned()])?)
+}
+
 /// Puts ShellCheck on the shell's `PATH`, unless it is there.
 pub fn use_shellcheck(sh: &Shell) -> Result<()> {
     if is_installed(sh, "shellcheck") {

@@ -60,6 +60,7 @@ pub struct QuotaPoolStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BucketStatus {
+    /// The bucket's name.
     pub name: String,
     /// This cluster's part of the burst.
     pub burst: u32,

@@ -7,8 +7,8 @@ use crate::bindings::Pacer;
 use crate::bindings::exports::rampmeter::pacing::{buckets, scheduling};
 use crate::watchdog::Watchdog;
 use crate::{
-    BackoffPolicy, Budget, Call, Config, Draw, Event, Forecast, Level, Limit, Nanos, Program,
-    Quota, Releases, SsmThroughput, Workload,
+    BackoffPolicy, Budget, Config, Draw, Event, Forecast, Level, Limit, Nanos, Program, Quota,
+    Releases, SsmThroughput, Workload,
 };
 
 const MAX_TABLE_ELEMENTS: usize = 100_000;
@@ -132,8 +132,13 @@ impl Core {
             .map_err(Fault::Refused)
     }
 
-    pub fn take_many(&mut self, bucket: Bucket, calls: &[Call]) -> Result<Vec<Nanos>, Fault> {
-        self.call_bucket(|it, store| it.call_take_many(store, bucket.0, calls))
+    pub fn take_many(
+        &mut self,
+        bucket: Bucket,
+        times: &[Nanos],
+        costs: &[u32],
+    ) -> Result<Vec<Nanos>, Fault> {
+        self.call_bucket(|it, store| it.call_take_many(store, bucket.0, times, costs))
     }
 
     pub fn tokens(&mut self, bucket: Bucket, now: Nanos) -> Result<u32, Fault> {

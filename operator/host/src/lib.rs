@@ -13,7 +13,7 @@ mod bindings {
     });
 }
 
-pub use bindings::exports::rampmeter::pacing::buckets::{Call, Quota, SsmThroughput};
+pub use bindings::exports::rampmeter::pacing::buckets::{Quota, SsmThroughput};
 pub use bindings::exports::rampmeter::pacing::scheduling::{
     Config, Draw, Event, Forecast, Hold, Level, NamedLimit, Pod, Profile, Releases, Workload,
 };

@@ -27,7 +27,9 @@ pub fn mutate(
     decide: impl FnOnce(&Applicant) -> Option<Ticket>,
 ) -> Vec<Value> {
     let Some(shape) = Shape::of(pod) else { return Vec::new() };
-    let exempt = shape.is_exempt() || ["kube-system", &settings.own_namespace].contains(&namespace);
+    let exempt = shape.is_exempt()
+        || !shape.has_room_for_marks()
+        || ["kube-system", &settings.own_namespace].contains(&namespace);
     let ticket = (!exempt).then(|| decide(&shape.applicant(namespace))).flatten();
     Patch::new(&shape).holding(ticket.as_ref(), &settings.waiter_image)
 }

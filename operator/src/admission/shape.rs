@@ -9,6 +9,9 @@ use crate::pacing::Applicant;
 const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
 /// Mesh injectors set this to the application's container when they put their proxy first.
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+/// What a stamp with the longest list of calls takes, with the other annotations.
+const MOST_MARK_BYTES: usize = 12 << 10;
 pub(super) const VOLUME_PREFIX: &str = "rampmeter-";
 
 pub(super) fn items(list: &Value) -> &[Value] {
@@ -49,6 +52,13 @@ impl<'a> Shape<'a> {
         self.annotation(marks::SKIP_ANNOTATION) == Some("true")
             || self.annotation("kubernetes.io/config.mirror").is_some()
             || items(&self.metadata["ownerReferences"]).iter().any(|it| it["kind"] == "DaemonSet")
+    }
+
+    /// The API server would reject a pod whose annotations we took over its limit.
+    pub fn has_room_for_marks(&self) -> bool {
+        let annotations = self.metadata["annotations"].as_object().into_iter().flatten();
+        let sizes = annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len));
+        sizes.sum::<usize>() <= MAX_ANNOTATION_BYTES - MOST_MARK_BYTES
     }
 
     pub fn applicant(&self, namespace: &'a str) -> Applicant<'a> {

@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep};
 use super::connect::Connect;
 use crate::pacing::{HeldPod, Setup};
 use crate::pod::{PodView, Stage};
+use crate::service::census::Census;
 use crate::service::writer::Writer;
 use crate::service::{Shared, lease, watch};
 
@@ -86,7 +87,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let shared = load_engine(&args, &client).await?;
 
-    let (synced, census) = (Sender::new(false), watch::Census::default());
+    let (synced, census) = (Sender::new(false), Census::default());
     let leases = Api::namespaced(client.clone(), &args.operator_namespace);
     let following = async {
         tokio::join!(

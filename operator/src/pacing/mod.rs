@@ -27,7 +27,7 @@ pub use self::intake::{Applicant, Ticket};
 use self::pools::Pools;
 pub use self::report::{HeldPod, Report};
 pub use self::sighting::Source;
-use self::tracked::{PodId, Standing, Tracked};
+use self::tracked::{Observation, PodId, Standing, Tracked};
 use crate::catalog::{Catalog, Labels};
 use crate::metrics::Metrics;
 
@@ -108,7 +108,16 @@ impl Engine {
     fn begin_term(&mut self, now: Nanos) {
         self.pools.restart(now);
         self.commands.clear();
-        self.revisit(now, |_| true, |_, pod| pod.standing = Standing::Idle);
+        self.revisit(
+            now,
+            |_| true,
+            |_, pod| {
+                pod.standing = Standing::Idle;
+                if let Observation::Pending(_) = pod.observation {
+                    pod.observation = Observation::None;
+                }
+            },
+        );
     }
 
     pub fn set_policy(

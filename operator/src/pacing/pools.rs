@@ -196,6 +196,10 @@ impl Pools {
         }
     }
 
+    pub fn tell_all(&mut self, event: &Event) {
+        self.live.values_mut().for_each(|live| live.enforced.news.push(event.clone()));
+    }
+
     /// The pods to free now, at most `room`, and the observed pods whose turn it would be.
     pub fn release(&mut self, now: Nanos, room: usize) -> (Vec<PodId>, Vec<PodId>) {
         let (mut granted, mut observed) = (Vec::new(), Vec::new());

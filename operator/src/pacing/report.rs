@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::Engine;
 use super::conditions::{Conditions, WAITER_UNAVAILABLE};
-use super::tracked::{Observation, Standing, Tracked};
+use super::tracked::{Observation, Standing, Tracked, Treatment};
 use crate::catalog::PoolEntry;
 use crate::clock;
 use crate::metrics::PoolSample;
@@ -209,7 +209,9 @@ impl Engine {
 
 impl Tally<'_> {
     fn add(&mut self, now: Nanos, pod: &Tracked, outlook: Option<&mut Outlook>) {
-        if let Observation::WouldWait(wait) = pod.observation {
+        if let (Observation::WouldWait(wait), Treatment::Observed) =
+            (pod.observation, pod.terms.treatment)
+        {
             let observed = self.observed.get_or_insert_default();
             observed.pods += 1;
             observed.delayed += u32::from(wait >= SECOND);

@@ -93,7 +93,7 @@ impl Engine {
         // Other machines' clocks are used only where we did not see it happen.
         let began = facts.waiter_run.map_or(facts.created, |run| run.saturating_mul(MILLISECOND));
         let is_observed = terms.treatment == Treatment::Observed && !facts.skip;
-        let is_rehearsed = is_observed && is_news && facts.stage != Stage::Started;
+        let is_rehearsed = is_observed && is_news && self.leading && facts.stage != Stage::Started;
         let pod = Tracked {
             id: id_of(view.uid()),
             name: view.name().into(),
@@ -194,6 +194,12 @@ impl Engine {
         let draws = if named.is_empty() { terms.draws.clone() } else { named };
         self.pools.tell(terms, Event::Throttled((draws, now.saturating_sub(SIGN_LAG))));
         self.metrics.throttling_signs.inc();
+        self.revision += 1;
+    }
+
+    /// When our watch breaks, those of the kubelets probably have too.
+    pub fn watch_broke(&mut self) {
+        self.pools.tell_all(&Event::Disrupted);
         self.revision += 1;
     }
 

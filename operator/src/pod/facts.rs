@@ -71,11 +71,12 @@ impl Facts {
     pub fn of(pod: &PodView, caller: Option<&str>) -> Self {
         let injected = Injected::find(pod);
         let own: Vec<_> = statuses(pod).filter(|it| !injected.includes(&it.name)).collect();
-        let named = own.iter().find(|it| Some(it.name.as_str()) == caller);
-        let runs = named.map_or_else(|| own.iter().map(|it| runs(it)).max(), |it| Some(runs(it)));
-        let runs = runs.unwrap_or(0);
-
         let waiter = injected.status(pod, injected.wait);
+        let named = own.iter().find(|it| Some(it.name.as_str()) == caller);
+        // A mesh may have put its own containers ahead of the waiter.
+        let any = || after(pod, waiter).map(runs).max().unwrap_or(0);
+        let runs = named.map_or_else(any, |status| runs(status));
+
         let waiter_run = waiter.and_then(|it| {
             let started = it.state.running.as_ref()?.started_at.map_or(0, clock::nanos);
             Some(started / MILLISECOND + u64::from(it.restart_count))
@@ -172,6 +173,15 @@ fn statuses(pod: &PodView) -> impl Iterator<Item = &ContainerStatus> {
     pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses)
 }
 
+/// The containers that start after the waiter, or all if there is none.
+fn after<'a>(
+    pod: &'a PodView,
+    waiter: Option<&ContainerStatus>,
+) -> impl Iterator<Item = &'a ContainerStatus> {
+    let position = waiter.and_then(|waiter| statuses(pod).position(|it| it.name == waiter.name));
+    statuses(pod).skip(position.map_or(0, |position| position + 1))
+}
+
 fn runs(status: &ContainerStatus) -> u32 {
     let ran = status.state.running.is_some()
         || status.state.terminated.is_some()
@@ -192,12 +202,12 @@ fn awaits_init_containers(pod: &PodView, waiter: Option<&ContainerStatus>) -> bo
             [&status.state.running, &status.state.terminated, &status.last_state.terminated]
                 .into_iter()
                 .flatten();
-        status.name != waiter.name && runs.any(|run| run.started_at >= waiter_started)
+        runs.any(|run| run.started_at >= waiter_started)
     };
-    let mut after_waiter = statuses(pod).skip_while(|it| it.name != waiter.name);
+
     // A container runtime may drop its record of a finished init container, so a running one decides.
     let running = pod.status.container_statuses.iter().any(|it| it.state.running.is_some());
-    !running && (!succeeded(waiter) || !after_waiter.any(ran_since))
+    !running && (!succeeded(waiter) || !after(pod, Some(waiter)).any(ran_since))
 }
 
 fn is_stalled(pod: &PodView, own: &[&ContainerStatus]) -> bool {

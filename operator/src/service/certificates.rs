@@ -35,6 +35,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(3_600);
 struct Pair {
     certificate: Vec<u8>,
     key: Vec<u8>,
+    issued: SystemTime,
     expires: SystemTime,
     hosts: Vec<String>,
 }
@@ -64,8 +65,9 @@ impl Pair {
             GeneralName::IPAddress([a, b, c, d]) => Some(format!("{a}.{b}.{c}.{d}")),
             _ => None,
         });
-        let expires = parsed.validity().not_after.to_datetime().into();
-        Some(Self { hosts: hosts.collect(), certificate, key, expires })
+        let [from, expires] = [parsed.validity().not_before, parsed.validity().not_after]
+            .map(|it| SystemTime::from(it.to_datetime()));
+        Some(Self { hosts: hosts.collect(), certificate, key, issued: from + BACKDATING, expires })
     }
 
     fn read(secret: Option<&Secret>, [certificate, key]: [&str; 2]) -> Option<Self> {
@@ -78,8 +80,10 @@ impl Pair {
             .map(|(name, it)| (name.to_owned(), ByteString(it.clone())))
     }
 
-    fn life_left(&self) -> Duration {
-        self.expires.duration_since(SystemTime::now()).unwrap_or_default()
+    /// Its own lifetime counts too, so that replicas with different settings do not fight.
+    fn rotate_in(&self, lifetime: Duration) -> Option<Duration> {
+        let lifetime = self.expires.duration_since(self.issued).ok()?.min(lifetime);
+        (self.issued + lifetime / 2).duration_since(SystemTime::now()).ok()
     }
 }
 
@@ -144,20 +148,21 @@ impl Keeper {
             return Ok(LONGEST_SLEEP);
         };
         let covers_hosts = |pair: &Pair| self.hosts.iter().all(|host| pair.hosts.contains(host));
-        let is_fit = |pair: &Pair| covers_hosts(pair) && pair.life_left() > lifetime / 2;
+        let is_fit = |pair: &Pair| covers_hosts(pair) && pair.rotate_in(lifetime).is_some();
         let Some(current) = current.clone().filter(is_fit) else {
             // If the Secret was wiped, what we serve has to stay trusted for now.
             self.rotate(secret, current.or(progress.served.clone()), lifetime).await?;
             return Ok(Duration::ZERO);
         };
 
-        let previous = Pair::read(secret.as_ref(), PREVIOUS).filter(|it| !it.life_left().is_zero());
+        let previous =
+            Pair::read(secret.as_ref(), PREVIOUS).filter(|it| it.expires > SystemTime::now());
         self.publish([Some(&current), previous.as_ref()]).await?;
         let trusted = progress.trusted.take().filter(|(pair, _)| *pair == current);
         let (_, since) =
             progress.trusted.insert(trusted.unwrap_or((current.clone(), Instant::now())));
         let unsettled = PROPAGATION.checked_sub(since.elapsed());
-        let rotate_in = current.life_left().saturating_sub(lifetime / 2);
+        let rotate_in = current.rotate_in(lifetime).unwrap_or_default();
         let settled = previous.filter(|it| unsettled.is_some() && covers_hosts(it));
         self.serve(settled.unwrap_or(current), progress, tls).await?;
         Ok(unsettled.unwrap_or(rotate_in))

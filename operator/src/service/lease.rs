@@ -11,7 +11,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::runtime::watcher::Event;
 use kube::{Api, Client};
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Shared, watch};
 
@@ -93,21 +93,27 @@ impl Candidate {
                     manager.changed().await?;
                 }
             };
-            // The library sleeps until another's Lease would expire. A clean handover cannot wait.
-            let vacated = async {
-                let mut views = shared.lease.subscribe();
-                let is_others =
-                    |view: &LeaseView| view.holder.as_ref().is_some_and(|it| *it != self.identity);
-                let _ = views.wait_for(is_others).await.is_ok();
-                let _ = views.wait_for(|view| view.holder.is_none()).await.is_ok();
-            };
             let outcome: kube_lease_manager::Result<()> = tokio::select! {
                 outcome = compete => outcome,
-                () = vacated => Ok(()),
+                () = self.needs_fresh_start(shared) => Ok(()),
             };
             if let Err(error) = outcome {
                 tracing::warn!(%error, "cannot reach the Lease");
                 sleep(RETRY).await;
+            }
+        }
+    }
+
+    /// The library sleeps until another's Lease would expire, for which a clean handover cannot
+    /// wait. Nor has it a deadline for its calls, and one that hangs shows as a missed renewal.
+    async fn needs_fresh_start(&self, shared: &Shared) {
+        let mut views = shared.lease.subscribe();
+        loop {
+            let was_others =
+                views.borrow_and_update().holder.as_ref().is_some_and(|it| *it != self.identity);
+            let is_silent = timeout(2 * RENEW_EVERY, views.changed()).await.is_err();
+            if is_silent || (was_others && views.borrow().holder.is_none()) {
+                return;
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The running operator: watches feed the pacing engine, and its commands become API calls.
 
+pub(crate) mod census;
 mod certificates;
 pub(crate) mod lease;
 mod probes;

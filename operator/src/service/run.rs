@@ -23,7 +23,6 @@ use crate::pacing::{Note, Setup, Subject};
 
 /// The API server goes on calling a stopping replica until the Service's endpoints catch up.
 const LINGER: Duration = Duration::from_secs(3);
-const LEASE_CALL_DEADLINE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -63,13 +62,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
-    let mut config = kube::Config::infer().await?;
-    let client = super::client(config.clone())?;
-    config.read_timeout = Some(LEASE_CALL_DEADLINE);
+    let client = super::client(kube::Config::infer().await?)?;
     let mut writer = Writer::new(client.clone(), &args.namespace, &args.name);
     let shared = start_engine(&args, &mut writer)?;
     let candidate = Candidate {
-        client: super::client(config)?,
+        client: client.clone(),
         namespace: args.namespace.clone(),
         name: args.name.clone(),
         identity: args.identity.clone(),
@@ -113,7 +110,7 @@ pub async fn run(args: Args) -> Result<()> {
         }
         tracing::info!("stopping");
         ready.send_replace(false);
-        let _ = tokio::join!(timeout(LEASE_CALL_DEADLINE, candidate.resign()), sleep(LINGER));
+        let _ = tokio::join!(timeout(LINGER, candidate.resign()), sleep(LINGER));
         server.graceful_shutdown(Some(Duration::from_secs(1)));
         std::future::pending::<()>().await;
     };

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::{Event as CoreEvent, Namespace};
-use kube::api::{ListParams, PartialObjectMeta};
+use kube::api::PartialObjectMeta;
 use kube::core::DeserializeGuard;
 use kube::runtime::watcher::{Config, Event, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -19,41 +18,58 @@ use tokio::sync::watch::Sender;
 use tokio::time::sleep;
 
 use super::Shared;
+use super::census::Census;
 use crate::pacing::{Engine, Source};
 use crate::pod::{PodView, id_of};
 
 /// Small pages keep a list of large pods from setting the operator's peak memory.
-const PAGE_SIZE: u32 = 200;
+pub(super) const PAGE_SIZE: u32 = 200;
 /// kube's default backoff grows to 30 s, for which the closed loop would be blind.
 const RETRY: Duration = Duration::from_secs(1);
-const CENSUS_EVERY: Duration = Duration::from_secs(2);
+/// A connection that died in silence is noticed only when its watch should have ended.
+const WATCH_SECONDS: u32 = 30;
 
 pub fn named(name: &str) -> Config {
     Config::default().fields(&format!("metadata.name={name}"))
 }
 
-pub fn events<K>(api: Api<K>, config: Config) -> impl Stream<Item = Event<K>> + Send
-where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+pub trait Watchable:
+    Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static
 {
-    watcher(api, config.page_size(PAGE_SIZE)).filter_map(|event| async {
-        if let Err(error) = &event {
-            tracing::warn!(kind = %K::kind(&()), %error, "the watch broke, and will resume");
-            sleep(RETRY).await;
-        }
-        event.ok()
-    })
+}
+impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static> Watchable
+    for K
+{
+}
+
+pub fn events<K: Watchable>(api: Api<K>, config: Config) -> impl Stream<Item = Event<K>> {
+    events_noting_breaks(api, config, || {})
+}
+
+fn events_noting_breaks<K: Watchable>(
+    api: Api<K>,
+    config: Config,
+    broke: impl Fn() + Copy,
+) -> impl Stream<Item = Event<K>> {
+    watcher(api, config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS)).filter_map(
+        move |event| async move {
+            if let Err(error) = &event {
+                tracing::warn!(kind = %K::kind(&()), %error, "the watch broke, and will resume");
+                broke();
+                sleep(RETRY).await;
+            }
+            event.ok()
+        },
+    )
 }
 
 /// Calls `set` for each object that changes, with `None` once it is gone or cannot be read.
-async fn mirror<K>(
+async fn mirror<K: Watchable>(
     shared: &Shared,
     api: Api<DeserializeGuard<K>>,
     synced: &Sender<usize>,
     set: impl Fn(&mut Engine, Nanos, &str, &str, Option<K>),
-) where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-{
+) {
     let key = |it: &DeserializeGuard<K>| (it.namespace().unwrap_or_default(), it.name_any());
     let set = |(namespace, name): &(String, String), object| {
         shared.update(|engine, now| set(engine, now, namespace, name, object));
@@ -126,7 +142,8 @@ pub async fn everything(shared: &Shared, client: &Client, synced: &Sender<bool>)
 
 pub async fn pods(shared: &Shared, api: Api<PodView>, synced: &Sender<bool>, census: &Census) {
     let mut listed = FxHashSet::default();
-    let mut events = std::pin::pin!(events(api, Config::default()));
+    let broke = || shared.update(|engine, _| engine.watch_broke());
+    let mut events = std::pin::pin!(events_noting_breaks(api, Config::default(), broke));
     while let Some(event) = events.next().await {
         shared.update(|engine, now| match event {
             Event::Init => listed.clear(),
@@ -147,59 +164,6 @@ pub async fn pods(shared: &Shared, api: Api<PodView>, synced: &Sender<bool>, cen
                 engine.pod_deleted(pod.uid());
             }
         });
-    }
-}
-
-/// Nothing is kept of pods that no policy selects, so after a policy changes they are listed again.
-#[derive(Default)]
-pub struct Census {
-    /// While a list is under way: the pods of which the watch has since shown something newer.
-    overtaken: Mutex<Option<FxHashSet<u64>>>,
-}
-
-impl Census {
-    fn overtaken<T>(&self, access: impl FnOnce(&mut Option<FxHashSet<u64>>) -> T) -> T {
-        access(&mut self.overtaken.lock().expect("the census panicked"))
-    }
-
-    fn overtaken_for(&self, pod: &PodView) {
-        self.overtaken(|pods| pods.as_mut().map(|pods| pods.insert(id_of(pod.uid()))));
-    }
-
-    async fn run(&self, shared: &Shared, client: &Client) {
-        let mut due = BTreeSet::new();
-        loop {
-            sleep(CENSUS_EVERY).await;
-            due.append(&mut shared.engine().take_census_due());
-            for namespace in std::mem::take(&mut due) {
-                self.overtaken(|pods| *pods = Some(FxHashSet::default()));
-                if let Err(error) =
-                    self.list(shared, Api::namespaced(client.clone(), &namespace)).await
-                {
-                    tracing::warn!(namespace, %error, "cannot list pods, and will try again");
-                    due.insert(namespace);
-                }
-                self.overtaken(|pods| *pods = None);
-            }
-        }
-    }
-
-    async fn list(&self, shared: &Shared, api: Api<PodView>) -> kube::Result<()> {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        loop {
-            let page = api.list(&params).await?;
-            for pod in &page.items {
-                if !self.overtaken(|pods| {
-                    pods.as_ref().is_some_and(|it| it.contains(&id_of(pod.uid())))
-                }) {
-                    shared.update(|engine, now| engine.pod_seen(now, pod, Source::Census));
-                }
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
-        }
     }
 }
 

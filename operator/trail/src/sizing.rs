@@ -3,7 +3,7 @@
 
 use std::ops::RangeInclusive;
 
-use rampmeter_host::{Call, Core, Fault, SECOND};
+use rampmeter_host::{Core, Fault, SECOND};
 use rampmeter_quota::{Limit, MAX_BURST, MAX_REFILL};
 use rampmeter_report::Tally;
 use serde::Serialize;
@@ -64,9 +64,9 @@ fn fits(core: &mut Core, tally: &Tally, burst: u32, refill: u32) -> Result<bool,
     let one_second = SECOND / u64::from(MAX_REFILL) * u64::from(refill);
     let mut all_granted = true;
     for seconds in tally.seconds().chunks(SECONDS_PER_REPLAY) {
-        let calls: Vec<_> =
-            seconds.iter().map(|it| Call { at: it.at * one_second, cost: it.calls }).collect();
-        all_granted = core.take_many(bucket, &calls)?.iter().all(|&wait| wait == 0);
+        let (times, costs): (Vec<_>, Vec<_>) =
+            seconds.iter().map(|it| (it.at * one_second, it.calls)).unzip();
+        all_granted = core.take_many(bucket, &times, &costs)?.iter().all(|&wait| wait == 0);
         if !all_granted {
             break;
         }

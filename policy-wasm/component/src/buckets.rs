@@ -55,11 +55,14 @@ impl wit::GuestBucket for BucketResource {
             .ok_or_else(|| format!("a cost of {cost} is more than the bucket can hold"))
     }
 
-    fn take_many(&self, calls: Vec<wit::Call>) -> Vec<Nanos> {
+    fn take_many(&self, mut times: Vec<Nanos>, mut costs: Vec<u32>) -> Vec<Nanos> {
+        costs.resize(times.len(), 1);
         self.update(|limiter| {
-            let take = |call: &wit::Call| wait(limiter.take(call.at, call.cost));
-            calls.iter().map(take).map(|wait| wait.unwrap_or(Nanos::MAX)).collect()
-        })
+            for (time, cost) in times.iter_mut().zip(costs) {
+                *time = wait(limiter.take(*time, cost)).unwrap_or(Nanos::MAX);
+            }
+        });
+        times
     }
 
     fn tokens(&self, now: Nanos) -> u32 {

@@ -67,12 +67,11 @@ impl wit::GuestScheduler for SchedulerResource {
     }
 
     fn levels(&self, now: Nanos) -> Vec<wit::Level> {
-        let lower = |Level { available, reserved, wanted, pace, backoffs }| wit::Level {
+        let lower = |Level { available, reserved, wanted, pace }| wit::Level {
             available,
             reserved,
             wanted,
             pace,
-            backoffs,
         };
         self.0.borrow_mut().levels(now).into_iter().map(lower).collect()
     }
@@ -121,6 +120,7 @@ impl From<wit::Event> for Event {
             wit::Event::Resumed(id) => Self::Resumed(id),
             wit::Event::Started(id) => Self::Started(id),
             wit::Event::Gone(id) => Self::Gone(id),
+            wit::Event::Disrupted => Self::Disrupted,
             wit::Event::Spent(spent) => Self::Spent(draws(spent)),
             wit::Event::Throttled((drawn, sent_at)) => Self::Throttled(draws(drawn), sent_at),
         }

@@ -30,6 +30,8 @@ use crate::workload::push;
 
 /// The key of the simulated nodes' label and taint. Its value is `true`.
 pub const SIMULATED: &str = "tests.rampmeter.dev/simulated";
+/// The label by which scenarios that run together keep to their own nodes.
+pub const GROUP: &str = "tests.rampmeter.dev/group";
 
 /// Sends a pod, given by its spec, to the simulated nodes.
 pub fn place(spec: &mut Value) {
@@ -87,7 +89,7 @@ impl Nodes {
     fn manifest(&self, name: &str) -> Value {
         let room = json!({"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "4Ti", "pods": self.kubelet.options.pods_per_node.to_string()});
         json!({
-            "metadata": {"name": name, "labels": {SIMULATED: "true", "kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
+            "metadata": {"name": name, "labels": {SIMULATED: "true", GROUP: self.kubelet.options.group, "kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
             "spec": {"taints": [{"key": SIMULATED, "value": "true", "effect": "NoSchedule"}]},
             "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}]},
         })

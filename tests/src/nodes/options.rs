@@ -8,6 +8,8 @@ use std::time::Duration;
 pub struct Options {
     pub count: usize,
     pub pods_per_node: u32,
+    /// The value of the nodes' [`super::GROUP`] label.
+    pub group: String,
     /// Fixes every draw. The order in which the API server delivers pods still varies.
     pub seed: u64,
     /// From a pod's binding until its first container runs.
@@ -31,6 +33,7 @@ impl Options {
         Self {
             count,
             pods_per_node: 250,
+            group: String::new(),
             seed: 0,
             sandbox_start: 0.42..0.46,
             annotation_refresh: 0.02..0.3,
@@ -40,6 +43,10 @@ impl Options {
             restart_backoff: Duration::from_secs(10),
             pulls: Vec::new(),
         }
+    }
+
+    pub fn group(self, group: &str) -> Self {
+        Self { group: group.to_owned(), ..self }
     }
 
     pub fn seed(self, seed: u64) -> Self {

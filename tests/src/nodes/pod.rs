@@ -214,10 +214,15 @@ impl Life<'_> {
     }
 
     async fn until_granted(&self) {
-        let is_granted = |pod: &Pod| {
-            pod.annotations().get(GRANT).is_some_and(|grant| grant.starts_with(self.uid))
-        };
         let (mut updates, options) = (self.updates.clone(), &self.kubelet.options);
+        // Like the waiter, it takes a grant that is there at its start to be for an earlier run.
+        let stale = updates.borrow().annotations().get(GRANT).cloned();
+        let is_granted = |pod: &Pod| {
+            pod.annotations().get(GRANT).is_some_and(|grant| {
+                grant.starts_with(self.uid)
+                    && (grant.contains("/final/") || Some(grant) != stale.as_ref())
+            })
+        };
         if is_granted(&updates.borrow()) {
             return;
         }

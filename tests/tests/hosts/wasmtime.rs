@@ -87,9 +87,9 @@ impl Host {
             }
             ("take", &[now, cost]) => core.take(bucket()?, now, cost as u32)?.to_string(),
             ("take-many", numbers) => {
-                let call =
-                    |pair: &[u64]| rampmeter_host::Call { at: pair[0], cost: pair[1] as u32 };
-                spaced(core.take_many(bucket()?, &numbers.chunks(2).map(call).collect::<Vec<_>>())?)
+                let (times, costs): (Vec<_>, Vec<_>) =
+                    numbers.chunks(2).map(|it| (it[0], it[1] as u32)).unzip();
+                spaced(core.take_many(bucket()?, &times, &costs)?)
             }
             ("tokens", &[now]) => core.tokens(bucket()?, now)?.to_string(),
             ("throttled", &[now, sent_at, base, cap, seed]) => {

@@ -197,6 +197,7 @@ spec:
                       description: Tokens that are neither spent nor reserved.
                       format: uint32
                       minimum: 0.0
+                      nullable: true
                       type: integer
                     burst:
                       description: This cluster's part of the burst.
@@ -204,11 +205,13 @@ spec:
                       minimum: 0.0
                       type: integer
                     name:
+                      description: The bucket's name.
                       type: string
                     pacePercent:
                       description: Below 100 while the bucket recovers from real throttling.
                       format: uint32
                       minimum: 0.0
+                      nullable: true
                       type: integer
                     refillPerSecond:
                       description: This cluster's part of the refill rate.
@@ -218,14 +221,12 @@ spec:
                       description: Tokens that queued pods need.
                       format: uint64
                       minimum: 0.0
+                      nullable: true
                       type: integer
                   required:
-                  - available
                   - burst
                   - name
-                  - pacePercent
                   - refillPerSecond
-                  - wanted
                   type: object
                 type: array
               conditions:

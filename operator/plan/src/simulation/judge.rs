@@ -2,7 +2,7 @@
 //!
 //! A call into the component takes several times as long as the rest of a simulated API call.
 
-use rampmeter_host::{Bucket, Call, Core, Fault, Nanos, SECOND};
+use rampmeter_host::{Bucket, Core, Fault, Nanos, SECOND};
 use rampmeter_quota::Limit;
 
 /// A bucket that was empty this recently is not worth asking for spare tokens.
@@ -15,7 +15,7 @@ pub struct Judge {
     /// It has said that it has this many tokens beyond those for `granted`.
     spare: u32,
     /// Calls that it has not been told of yet.
-    granted: Vec<Call>,
+    granted: Vec<Nanos>,
 }
 
 impl Judge {
@@ -34,13 +34,13 @@ impl Judge {
             return Ok(true);
         }
         if self.spare == 0 && !self.granted.is_empty() {
-            core.take_many(self.bucket, &self.granted)?;
+            core.take_many(self.bucket, &self.granted, &[])?;
             self.granted.clear();
             self.spare = core.tokens(self.bucket, now)?;
         }
         if self.spare > 0 {
             self.spare -= 1;
-            self.granted.push(Call { at: now, cost: 1 });
+            self.granted.push(now);
             return Ok(false);
         }
         let wait = core.take(self.bucket, now, 1)?;

@@ -32,6 +32,8 @@ struct Flight {
     site: u64,
     load: u64,
     stage: Stage,
+    /// When we released it, if we did.
+    granted: Option<Nanos>,
     /// When it moves to the next stage.
     due: Nanos,
     /// The buckets in which its tokens are reserved until further notice.
@@ -78,6 +80,10 @@ pub(super) struct Launch {
 }
 
 impl Flights {
+    pub fn contains(&self, id: u64) -> bool {
+        self.flights.contains_key(&id)
+    }
+
     /// Starts following a pod that we release now.
     pub fn grant(&mut self, now: Nanos, meters: &mut [Meter], launch: Launch) {
         let mut reserved = 0;
@@ -92,8 +98,9 @@ impl Flights {
                 reserved |= 1 << draw.bucket;
             }
         }
-        let due = now.saturating_add(launch.profile.hold.prompt());
-        self.follow(now, launch, Stage::OnTime, due).reserved = reserved;
+        let due = self.trust.late_at(now, launch.profile.hold);
+        let flight = self.follow(now, launch, Stage::OnTime, due);
+        (flight.reserved, flight.granted) = (reserved, Some(now));
     }
 
     /// Starts following a pod that was let go at some unknown time.
@@ -106,8 +113,14 @@ impl Flights {
         let Launch { id, profile, site, load } = launch;
         self.trust.launched(now, site, profile.hold, load);
         self.timers.push(Reverse((due, id)));
-        let flight = Flight { profile, site, load, stage, due, reserved: 0 };
+        let flight = Flight { profile, site, load, stage, granted: None, due, reserved: 0 };
         self.flights.entry(id).insert_entry(flight).into_mut()
+    }
+
+    pub fn disrupted(&mut self, now: Nanos, meters: &mut [Meter]) {
+        self.trust.disrupted(now);
+        let on_time = self.flights.values_mut().filter(|flight| flight.stage == Stage::OnTime);
+        on_time.for_each(|flight| flight.reserve_all(meters));
     }
 
     pub fn stalled(&mut self, now: Nanos, meters: &mut [Meter], id: u64) {
@@ -128,12 +141,12 @@ impl Flights {
 
     pub fn started(&mut self, now: Nanos, meters: &mut [Meter], id: u64) {
         let Some(mut flight) = self.flights.remove(&id) else { return };
-        let prompt = flight.stage == Stage::OnTime;
-        if !prompt {
+        if flight.stage != Stage::OnTime {
             flight.reserve_all(meters);
         }
         flight.end_reservations(meters, Some(now.saturating_add(flight.profile.call_window)));
-        self.trust.judge(now, flight.site, prompt);
+        let lag = flight.granted.map(|granted| now.saturating_sub(granted));
+        self.trust.started(now, flight.site, flight.profile.hold, lag);
         self.land(&flight);
     }
 

@@ -41,7 +41,6 @@ pub(super) struct Meter {
     pub wanted: u64,
     limit: Limit,
     limiter: Limiter,
-    backoffs: u32,
     reserved: u64,
     /// When reservations turn into spent tokens.
     settlements: BinaryHeap<Reverse<(Nanos, u64)>>,
@@ -62,7 +61,6 @@ impl Meter {
             wanted: 0,
             limit,
             limiter: Limiter::new(bucket),
-            backoffs: 0,
             reserved: 0,
             settlements: BinaryHeap::new(),
             unpaced_allowance: Bucket::full(bucket.quota().halved()),
@@ -198,9 +196,7 @@ impl Meter {
     }
 
     pub fn throttled(&mut self, now: Nanos, sent_at: Nanos, backoff: &Backoff, seed: u64) {
-        if self.limiter.throttled(now, sent_at, backoff, seed) {
-            self.backoffs = self.backoffs.saturating_add(1);
-        }
+        self.limiter.throttled(now, sent_at, backoff, seed);
     }
 
     /// The time between releases in a long queue, with every rule counted in.
@@ -226,7 +222,6 @@ impl Meter {
             reserved: self.reserved,
             wanted: self.wanted,
             pace: self.limiter.pace(now) as u32,
-            backoffs: self.backoffs,
         }
     }
 }

@@ -6,6 +6,7 @@
 mod derate;
 mod flights;
 mod forecast;
+mod ids;
 mod meter;
 mod model;
 mod queue;
@@ -18,6 +19,7 @@ use rustc_hash::FxHashMap;
 
 use self::flights::{Flights, Launch};
 use self::forecast::Demands;
+use self::ids::IdMap;
 use self::meter::Meter;
 use self::model::MAX_BUCKETS;
 pub use self::model::{
@@ -49,12 +51,14 @@ pub struct Scheduler {
     backoff: Backoff,
     seed: u64,
     queue: Queue,
-    waiting: FxHashMap<u64, Waiting>,
+    waiting: IdMap<Waiting>,
     flights: Flights,
     /// The last time that anything is known to have been spent.
     last_spent: Option<Nanos>,
     /// Scratch space: tokens that pods earlier in the order have claimed, by bucket.
     claims: Vec<u64>,
+    /// The pods whose turn is next. Whatever changes the queue clears it.
+    heads: Vec<u64>,
 }
 
 impl Scheduler {
@@ -65,10 +69,11 @@ impl Scheduler {
             backoff: config.backoff,
             seed: config.seed,
             queue: Queue::new(),
-            waiting: FxHashMap::default(),
+            waiting: IdMap::default(),
             flights: Flights::default(),
             last_spent: empty_at,
             claims: Vec::new(),
+            heads: Vec::new(),
         };
         scheduler.configure(0, config)?;
         Ok(scheduler)
@@ -103,6 +108,7 @@ impl Scheduler {
         (self.backoff, self.seed) = (config.backoff, config.seed);
         self.claims = vec![0; self.meters.len()];
         self.queue = Queue::new();
+        self.heads.clear();
         self.waiting.clear();
         self.flights = Flights::default();
         Ok(())
@@ -113,11 +119,7 @@ impl Scheduler {
         match event {
             Event::Queued(profile, pods) => {
                 let profile = self.checked(profile)?;
-                self.waiting.reserve(pods.len());
-                for pod in pods {
-                    self.forget(now, pod.id);
-                    self.enqueue(&profile, pod);
-                }
+                self.enqueue(now, &profile, pods);
             }
             Event::Escaped(profile, pod) => {
                 let profile = self.checked(profile)?;
@@ -132,6 +134,7 @@ impl Scheduler {
                 None => self.flights.started(now, &mut self.meters, id),
             },
             Event::Gone(id) => self.forget(now, id),
+            Event::Disrupted => self.flights.disrupted(now, &mut self.meters),
             Event::Spent(draws) => {
                 self.check(&draws)?;
                 self.spend_unpaced(now, &draws);
@@ -158,6 +161,7 @@ impl Scheduler {
         self.flights.expire(now, &mut self.meters);
         for group in self.flights.unparked.drain(..) {
             self.queue.unpark(group);
+            self.heads.clear();
         }
         self.settle(now);
         while released.len() < limit {
@@ -169,6 +173,7 @@ impl Scheduler {
                 Turn::Park(id) => {
                     let Waiting { pod, group, .. } = self.waiting[&id];
                     self.queue.park(group);
+                    self.heads.clear();
                     self.flights.trust.park(pod.site, group);
                 }
                 Turn::WaitUntil(time) => {
@@ -182,7 +187,10 @@ impl Scheduler {
     fn next_turn(&mut self, now: Nanos) -> Turn {
         let mut wake_at = Nanos::MAX;
         self.claims.fill(0);
-        for id in self.queue.heads() {
+        if self.heads.is_empty() {
+            self.queue.heads(now, &mut self.heads);
+        }
+        for &id in &self.heads {
             let Waiting { pod, profile, .. } = &self.waiting[&id];
             if !self.flights.trust.has_room(now, pod.site, self.load(profile)) {
                 return Turn::Park(id);
@@ -215,7 +223,7 @@ impl Scheduler {
 
     fn grant(&mut self, now: Nanos, id: u64) {
         let Waiting { group, profile, .. } = &self.waiting[&id];
-        self.queue.charge(*group, self.weight(profile));
+        self.queue.charge(now, *group, self.weight(profile));
         if let Some(Waiting { pod, profile, .. }) = self.take(id) {
             let launch = self.launch(pod, profile);
             self.flights.grant(now, &mut self.meters, launch);
@@ -272,18 +280,32 @@ impl Scheduler {
         self.meters.iter_mut().for_each(|meter| meter.settle(now));
     }
 
-    fn enqueue(&mut self, profile: &Rc<Profile>, pod: Pod) {
-        let group = self.queue.group(profile, pod.site, self.weight(profile));
-        self.queue.push(group, pod);
-        for draw in &profile.draws {
-            self.meters[draw.bucket as usize].wanted += u64::from(draw.tokens);
+    fn enqueue(&mut self, now: Nanos, profile: &Rc<Profile>, pods: Vec<Pod>) {
+        let weight = self.weight(profile);
+        self.waiting.reserve(pods.len());
+        self.heads.clear();
+        // The last pod's site and group, which the next one usually shares.
+        let mut last = None;
+        for pod in pods {
+            if self.waiting.contains_key(&pod.id) || self.flights.contains(pod.id) {
+                self.forget(now, pod.id);
+                last = None;
+            }
+            let known = last.filter(|&(site, _)| site == pod.site).map(|(_, group)| group);
+            let group = known.unwrap_or_else(|| self.queue.group(now, profile, pod.site, weight));
+            last = Some((pod.site, group));
+            self.queue.push(group, pod);
+            for draw in &profile.draws {
+                self.meters[draw.bucket as usize].wanted += u64::from(draw.tokens);
+            }
+            self.waiting.insert(pod.id, Waiting { pod, profile: Rc::clone(profile), group });
         }
-        self.waiting.insert(pod.id, Waiting { pod, profile: Rc::clone(profile), group });
     }
 
     fn take(&mut self, id: u64) -> Option<Waiting> {
         let waiting = self.waiting.remove(&id)?;
         self.queue.remove(waiting.group, waiting.pod);
+        self.heads.clear();
         for draw in &waiting.profile.draws {
             self.meters[draw.bucket as usize].wanted -= u64::from(draw.tokens);
         }

@@ -57,7 +57,8 @@ impl Hold {
         }
     }
 
-    /// A pod not seen running this long after its release is late. Most of it is status lag.
+    /// A pod not seen running this long after its release is late on any cluster. Most of it is
+    /// status lag.
     pub(super) fn prompt(self) -> Nanos {
         match self {
             Self::Gate => 3_500 * MILLISECOND,
@@ -112,6 +113,8 @@ pub enum Event {
     Spent(Vec<Draw>),
     /// A pod that was released at this time, and draws on these buckets, was throttled.
     Throttled(Vec<Draw>, Nanos),
+    /// The control plane was out of reach, so nodes may learn of releases late and all at once.
+    Disrupted,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -141,6 +144,4 @@ pub struct Level {
     pub wanted: u64,
     /// The part of the refill rate that backoff leaves, in thousandths.
     pub pace: u32,
-    /// Pauses for throttling so far.
-    pub backoffs: u32,
 }

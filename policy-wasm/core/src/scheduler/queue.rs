@@ -3,9 +3,11 @@
 //! The queue is a tree: priority, then lane (the set of buckets drawn on), namespace, workload,
 //! site and pod. Lanes, namespaces and workloads take fair turns by self-clocked fair queueing:
 //! each has a tag that grows with the tokens it is given, and the lowest tag goes next. Sites and
-//! pods go by age. Every operation costs O(log n).
+//! pods go by age. A workload that this order neglects for minutes gets a turn out of order. Every
+//! operation costs O(log n).
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -16,6 +18,10 @@ use crate::{Nanos, SECOND};
 const ROOT: usize = 0;
 /// A lane that other buckets held up may catch up by this much refill time, and no more.
 const MAX_ARREARS: Nanos = 2 * SECOND;
+/// Well within a Deployment's default progress deadline of 600 s.
+const NEGLECT: Nanos = 240 * SECOND;
+/// A neglected workload that cannot use its turn for this long makes way for the next one.
+const OFFER: Nanos = 30 * SECOND;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tier {
@@ -39,6 +45,10 @@ struct Node {
     order: BTreeSet<(u64, u64)>,
     children: u32,
     listed: bool,
+    /// For a workload: when it counts as neglected.
+    neglected_at: Nanos,
+    /// For a workload: the time of its one entry in the checkups that counts.
+    checkup: Nanos,
 }
 
 /// The pods of one workload at one site.
@@ -48,18 +58,30 @@ pub(super) struct Group(usize);
 pub(super) struct Queue {
     nodes: Slab<Node>,
     index: FxHashMap<(u64, u64), usize>,
+    /// Workloads by when to see whether they are neglected. Entries may be out of date.
+    checkups: BinaryHeap<Reverse<(Nanos, u64)>>,
+    /// Since when the first of those has been offered a turn.
+    offered_at: Option<Nanos>,
+    /// Neglected workloads get every other turn at most, so that priority still counts.
+    favoured_last: bool,
 }
 
 impl Queue {
     pub fn new() -> Self {
         let mut nodes = Slab::new();
         nodes.insert(Node::new(Tier::Root, ROOT, 0, 0));
-        Self { nodes, index: FxHashMap::default() }
+        Self {
+            nodes,
+            index: FxHashMap::default(),
+            checkups: BinaryHeap::new(),
+            offered_at: None,
+            favoured_last: false,
+        }
     }
 
     /// The group that pods of this profile and site join. Push a pod to it before anything else.
     /// `weight` is one pod's cost, as refill time.
-    pub fn group(&mut self, profile: &Profile, site: u64, weight: Nanos) -> Group {
+    pub fn group(&mut self, now: Nanos, profile: &Profile, site: u64, weight: Nanos) -> Group {
         let rank = (i64::from(i32::MAX) - i64::from(profile.priority)) as u64;
         let lane = profile.draws.iter().fold(0, |set, draw| set | 1 << draw.bucket);
         let path = [
@@ -75,7 +97,16 @@ impl Queue {
                 // Paying for the first turn in advance keeps newcomers from starving the others.
                 let turn = self.nodes[parent].clock.saturating_add(weight);
                 let tag = if tier == Tier::Priority { key } else { turn };
-                self.nodes.insert(Node::new(tier, parent, key, tag))
+                let neglected_at = now.saturating_add(NEGLECT);
+                let index = self.nodes.insert(Node {
+                    neglected_at,
+                    checkup: neglected_at,
+                    ..Node::new(tier, parent, key, tag)
+                });
+                if tier == Tier::Workload {
+                    self.checkups.push(Reverse((neglected_at, index as u64)));
+                }
+                index
             })
         }))
     }
@@ -104,8 +135,10 @@ impl Queue {
     }
 
     /// Moves the group's workload, namespace and lane back by one pod's `weight`.
-    pub fn charge(&mut self, Group(group): Group, weight: Nanos) {
+    pub fn charge(&mut self, now: Nanos, Group(group): Group, weight: Nanos) {
         let mut index = self.nodes[group].parent;
+        let neglected_at = &mut self.nodes[index].neglected_at;
+        self.favoured_last = std::mem::replace(neglected_at, now.saturating_add(NEGLECT)) <= now;
         while self.nodes[index].tier != Tier::Priority {
             let Node { tier, parent, tag, children, .. } = self.nodes[index];
             // A lane stands for all of its namespaces, and gets a turn for each.
@@ -132,12 +165,50 @@ impl Queue {
         }
     }
 
-    /// The next pod of each lane, in the order of their turns.
-    pub fn heads(&self) -> impl Iterator<Item = u64> {
-        let children =
-            |index: u64| self.nodes[index as usize].order.iter().map(|&(_, child)| child);
-        let lanes = children(ROOT as u64).flat_map(children);
-        lanes.filter_map(move |lane| (0..4).try_fold(lane, |index, _| children(index).next()))
+    /// The next pod of the workload that has gone longest without a turn, if that is too long.
+    fn neglected(&mut self, now: Nanos) -> Option<u64> {
+        while let Some(&Reverse((due, index))) = self.checkups.peek()
+            && due < now
+        {
+            let workload = self
+                .nodes
+                .get(index as usize)
+                .filter(|it| it.tier == Tier::Workload && it.checkup == due);
+            let next_checkup = match workload {
+                Some(it) if it.neglected_at >= now => Some(it.neglected_at),
+                Some(it)
+                    if it.listed
+                        && now.saturating_sub(*self.offered_at.get_or_insert(now)) < OFFER =>
+                {
+                    return self.first_pod(index, 2).filter(|_| !self.favoured_last);
+                }
+                Some(_) => Some(now.saturating_add(NEGLECT)),
+                None => None,
+            };
+            self.checkups.pop();
+            if let Some(due) = next_checkup {
+                self.nodes[index as usize].checkup = due;
+                self.checkups.push(Reverse((due, index)));
+            }
+            self.offered_at = None;
+        }
+        None
+    }
+
+    /// Adds the next pod of each lane, in the order of their turns.
+    pub fn heads(&mut self, now: Nanos, heads: &mut Vec<u64>) {
+        let favoured = self.neglected(now);
+        heads.extend(favoured);
+        for &(_, priority) in &self.nodes[ROOT].order {
+            for &(_, lane) in &self.nodes[priority as usize].order {
+                heads.extend(self.first_pod(lane, 4).filter(|&id| Some(id) != favoured));
+            }
+        }
+    }
+
+    fn first_pod(&self, index: u64, tiers_below: usize) -> Option<u64> {
+        (0..tiers_below)
+            .try_fold(index, |index, _| Some(self.nodes[index as usize].order.first()?.1))
     }
 
     fn list(&mut self, mut index: usize) {
@@ -202,6 +273,8 @@ impl Node {
             clock: 0,
             order: BTreeSet::new(),
             children: 0,
+            neglected_at: 0,
+            checkup: 0,
             listed: false,
         }
     }

@@ -3,10 +3,13 @@
 use std::collections::VecDeque;
 
 use super::{Config, ConfigError, Event, Pod, Profile, Scheduler};
-use crate::Nanos;
+use crate::{MILLISECOND, Nanos};
+
+/// A start that is seen this shortly before the next decision needs no decision of its own.
+const GRAIN: Nanos = 250 * MILLISECOND;
 
 /// The release time of every pod, in the order given, when all are queued at time zero on full
-/// buckets and each is seen running `lag` after its release.
+/// buckets and each is seen running about `lag` after its release.
 ///
 /// A workload is a profile and a number of pods. Waiters are spread over `nodes` nodes.
 pub fn schedule(
@@ -41,7 +44,8 @@ pub fn schedule(
             times[id as usize] = now;
             starting.push_back((now.saturating_add(lag), id));
         }
-        now = wake_at.min(starting.front().map_or(Nanos::MAX, |&(at, _)| at));
+        let next_start = starting.front().map_or(Nanos::MAX, |&(at, _)| at);
+        now = if wake_at.saturating_sub(next_start) < GRAIN { wake_at } else { next_start };
     }
     Ok(times)
 }

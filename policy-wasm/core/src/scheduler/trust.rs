@@ -12,6 +12,10 @@ pub(super) const WHOLE_BURST: u64 = 1_000_000;
 const UNPROVEN_LOAD: u64 = WHOLE_BURST / 2;
 /// How long a prompt start vouches for later ones.
 const MEMORY: Nanos = 30 * SECOND;
+/// The most by which experience shortens a hold's allowance for status lag.
+const MOST_LEARNED: Nanos = 2 * SECOND;
+/// How long kubelets and the scheduler may take to reconnect after an outage.
+const RECONNECTING: Nanos = 20 * SECOND;
 /// Clumps are counted in quarters of a pod. Past 8 pods, chance no longer evens anything out.
 const MAX_CLUMP: u32 = 32;
 
@@ -27,8 +31,11 @@ struct Site {
 pub(super) struct Trust {
     sites: FxHashMap<u64, Site>,
     pool_proven_until: Nanos,
+    wary_until: Nanos,
     /// A moving average, in thousandths, of how often a waiter is released alone on its node.
     alone: u32,
+    /// By hold, the longest recent time from a release to a prompt start. It fades with each start.
+    usual_lag: [Nanos; 2],
 }
 
 impl Trust {
@@ -40,7 +47,28 @@ impl Trust {
 
     /// Whether a pod released now can be expected to start promptly.
     pub fn expects_prompt(&self, now: Nanos) -> bool {
-        now < self.pool_proven_until
+        (self.wary_until..self.pool_proven_until).contains(&now)
+    }
+
+    pub fn disrupted(&mut self, now: Nanos) {
+        self.wary_until = now.saturating_add(RECONNECTING);
+    }
+
+    /// When a pod released now will be late. Where starts show quickly, a stall is noticed sooner.
+    pub fn late_at(&self, now: Nanos, hold: Hold) -> Nanos {
+        let usual = self.usual_lag[hold as usize];
+        let learned = (usual + usual / 4).clamp(hold.prompt() - MOST_LEARNED, hold.prompt());
+        now.saturating_add(if self.expects_prompt(now) { learned } else { hold.prompt() })
+    }
+
+    /// Records a start that was seen `lag` after its release, if that is known.
+    pub fn started(&mut self, now: Nanos, site: u64, hold: Hold, lag: Option<Nanos>) {
+        let prompt_lag = lag.filter(|&lag| lag <= hold.prompt());
+        if let Some(lag) = prompt_lag {
+            let usual = &mut self.usual_lag[hold as usize];
+            *usual = lag.max(*usual - *usual / 64);
+        }
+        self.judge(now, site, prompt_lag.is_some());
     }
 
     /// How many waiters tend to start together on one node, in quarters.

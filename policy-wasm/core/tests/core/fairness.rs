@@ -26,6 +26,21 @@ fn higher_priority_goes_first() {
 }
 
 #[test]
+fn no_workload_goes_without_a_start_for_a_progress_deadline() {
+    let mut rig = Rig::new(&[SSM]);
+    let urgent = rig.queue(Profile { priority: 5, ..profile(0, &[9]) }, 10_000);
+    let others: Vec<_> =
+        (1..=100).map(|workload| rig.queue(profile(workload, &[30]), 20)).collect();
+    rig.run_for(1_500.0);
+    for ids in others {
+        let starts = rig.released[ids].iter().copied().filter(|time| time.is_finite());
+        let times: Vec<_> = [0.0].into_iter().chain(starts).chain([1_500.0]).collect();
+        assert!(times.windows(2).all(|pair| pair[1] - pair[0] < 450.0), "{times:?}");
+    }
+    assert!(rig.count(&urgent) > 3_000, "{}", rig.count(&urgent));
+}
+
+#[test]
 fn turns_are_equal_in_tokens_between_namespaces_and_then_between_workloads() {
     let mut rig = Rig::new(&[SSM]);
     let alone = rig.queue(profile(1, &[2]), 5_000);

@@ -26,6 +26,27 @@ fn a_workload_that_never_starts_leaves_the_rest_of_the_pool_moving() {
 }
 
 #[test]
+fn a_sudden_stall_stops_releases_soon_after_the_usual_lag() {
+    let mut rig = Rig::new(&[SSM]);
+    let pods = rig.queue(profile(1, &[4]), 1_000);
+    rig.stuck = 200..1_000;
+    rig.run_for(50.0);
+    // Ten go in a second, and starts usually show after two.
+    assert!((220..=226).contains(&rig.count(&pods)), "{}", rig.count(&pods));
+}
+
+#[test]
+fn after_an_outage_no_more_than_a_burst_is_in_flight() {
+    let mut rig = Rig::new(&[SSM]);
+    let pods = rig.queue(profile(1, &[4]), 1_000);
+    rig.run_for(10.0);
+    rig.tell(Event::Disrupted);
+    rig.stuck = rig.count(&pods)..1_000;
+    rig.run_for(15.0);
+    assert!((1..=10).contains(&rig.count(&rig.stuck)), "{}", rig.count(&rig.stuck));
+}
+
+#[test]
 fn a_stalled_pod_gives_its_tokens_back_until_it_resumes() {
     let mut rig = Rig::new(&[SSM]);
     rig.stuck = rig.queue(profile(1, &[30]), 1);
