@@ -62,7 +62,10 @@ impl Program {
     }
 
     pub fn load(wasm: &[u8]) -> Result<Self, LoadError> {
-        Self::compile(wasm, wasmtime::Config::new())
+        let mut config = wasmtime::Config::new();
+        // A thread for each core of a large node would keep its memory for good.
+        config.parallel_compilation(false);
+        Self::compile(wasm, config)
     }
 
     fn compile(wasm: &[u8], mut config: wasmtime::Config) -> Result<Self, LoadError> {

@@ -1,5 +1,7 @@
 //! A token bucket in integer time, kept as the moment at which it will be full again.
 
+use std::hint::select_unpredictable;
+
 use rampmeter_quota::Limit;
 
 use crate::{Nanos, SECOND};
@@ -40,8 +42,14 @@ impl Quota {
     }
 
     /// The time that `tokens` take to come back.
+    #[inline]
     pub fn refill_time(&self, tokens: u32) -> Nanos {
-        self.interval.saturating_mul(u64::from(tokens))
+        // In wasm a checked multiplication is a slow call, and within the burst none is needed.
+        if tokens <= self.burst {
+            self.interval * u64::from(tokens)
+        } else {
+            self.interval.saturating_mul(u64::from(tokens))
+        }
     }
 
     /// The time from empty to full. The ranges in [`Limit`] keep it from overflowing.
@@ -143,9 +151,11 @@ impl Bucket {
     #[inline]
     pub fn take(&mut self, now: Nanos, cost: u32) -> Decision {
         let decision = self.check(now, cost);
-        if decision == Decision::Granted {
-            self.spend(now, self.quota.interval * u64::from(cost));
-        }
+        let mut spent = *self;
+        spent.spend(now, self.quota.interval * u64::from(cost.min(self.quota.burst)));
+        // Near the limit, grants and waits alternate with no pattern, so a branch would be slow.
+        self.full_at =
+            select_unpredictable(decision == Decision::Granted, spent.full_at, self.full_at);
         decision
     }
 

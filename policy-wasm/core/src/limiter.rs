@@ -51,7 +51,7 @@ impl Limiter {
     #[inline]
     pub fn take(&mut self, now: Nanos, cost: u32) -> Decision {
         let decision = self.bucket.take(now, cost);
-        if decision == Decision::Granted && self.lowered_pace != FULL_PACE {
+        if self.lowered_pace != FULL_PACE && decision == Decision::Granted {
             let usual = self.bucket.quota().refill_time(cost);
             self.bucket.spend(now, stretch(usual, self.pace(now)) - usual);
         }

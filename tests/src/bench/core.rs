@@ -62,7 +62,39 @@ pub fn run(report: &mut Report) -> Result<()> {
             _ => Row::plain(&case, measured),
         });
     }
+    call_windows(&program, report)?;
     decisions(&program, report)
+}
+
+/// The pace that a long queue is given in virtual time.
+fn call_windows(program: &Program, report: &mut Report) -> Result<()> {
+    const PODS: u32 = 2_000;
+    let config = Config::of(&Pool::built_in(SsmThroughput::Standard), 1);
+    let mut core = Core::new(program, Budget::BATCH)?;
+    for seconds in [0, 2, 15] {
+        let mut part_of_the_rate = |tokens: u32| {
+            let (draws, call_window) = (vec![Draw { bucket: 0, tokens }], seconds * SECOND);
+            let profile = Profile {
+                namespace: 0,
+                workload: 0,
+                priority: 0,
+                draws,
+                hold: Hold::Waiter,
+                call_window,
+            };
+            let releases =
+                core.schedule(&config, &[Workload { profile, pods: PODS }], 50, 2 * SECOND)?;
+            let time = Duration::from_nanos(releases.into_iter().max().unwrap_or(0));
+            anyhow::Ok(format!("{:.0}%", f64::from(PODS * tokens) / time.as_secs_f64() / 0.4))
+        };
+        let parts =
+            [1, 3, 5, 9].map(&mut part_of_the_rate).into_iter().collect::<Result<Vec<_>>>()?;
+        let case = format!(
+            "SSM's rate used with a call window of {seconds} s, at 1, 3, 5 and 9 calls a pod"
+        );
+        report.add(Row::plain(&case, parts.join(", ")));
+    }
+    Ok(())
 }
 
 /// Both get the same times and costs, and have to give the same answers.

@@ -27,6 +27,14 @@ pub async fn gate(cluster: &Cluster, report: &mut Report) -> Result<()> {
 pub async fn waiter(cluster: &Cluster, report: &mut Report) -> Result<()> {
     let rollout = paced(&whole_quota(cluster).await?, "InitContainer").await?;
     report.plot("rampmeter, waiter", &rollout);
+    let writes = cluster.operator_writes()?.iter().filter(|it| it.resource == "pods").count();
+    let each = writes as f64 / f64::from(PODS);
+    report.add(Row::judged(
+        "API writes for a waiter",
+        format!("{each:.2} a pod"),
+        "about 2",
+        each < 2.3,
+    ));
     report.add(rollout.row("the same, waiter, from apply", None));
     report.add(
         rollout

@@ -36,33 +36,7 @@ impl Rollout {
         let summary = team.until_calls_by("", calls as usize, secs(1_800)).await?;
         let throttled = team.aws.calls().into_iter().filter(|call| call.verdict.throttled);
         let failed: std::collections::HashSet<_> = throttled.map(|call| call.caller).collect();
-        if std::env::var_os("RAMPMETER_TRACE").is_some() {
-            let mut seen = std::collections::HashSet::new();
-            let firsts: Vec<_> = team
-                .aws
-                .calls()
-                .into_iter()
-                .filter(|it| seen.insert(it.caller.clone()))
-                .map(|it| format!("{:.2}", (it.at - began).as_secs_f64()))
-                .collect();
-            eprintln!("{}", firsts.join(" "));
-            eprintln!(
-                "{}",
-                team.cluster
-                    .leader()
-                    .await?
-                    .get("/metrics")
-                    .await?
-                    .lines()
-                    .filter(|it| it.starts_with("rampmeter_release_lag"))
-                    .collect::<Vec<_>>()
-                    .join("\n")
-            );
-            eprintln!(
-                "writes {}",
-                team.cluster.operator_writes()?.iter().filter(|it| it.resource == "pods").count()
-            );
-        }
+
         Ok(Self { time: summary.last - began, failed_starts: failed.len(), summary })
     }
 

@@ -2,26 +2,56 @@
 
 use rustc_hash::FxHashMap;
 
-use super::model::Profile;
+use super::{Draw, Forecast, Profile, Scheduler, Waiting};
 use crate::Nanos;
 
+impl Scheduler {
+    /// One entry for each workload that has queued pods, in no particular order.
+    pub fn forecast(&mut self, now: Nanos) -> Vec<Forecast> {
+        self.settle(now);
+        let mut demands: Vec<Demands> = self.meters.iter().map(|_| Demands::default()).collect();
+        for Waiting { profile, .. } in self.waiting.values() {
+            for &Draw { bucket, tokens } in &profile.draws {
+                let meter = &mut self.meters[bucket as usize];
+                let pacing = meter.pacing(profile, tokens, self.flights.trust.clump());
+                demands[bucket as usize].add(profile, meter.steady_gap(now, tokens, pacing));
+            }
+        }
+        let mut forecasts: Vec<Forecast> = Vec::new();
+        let mut index: FxHashMap<(u64, u64), usize> = FxHashMap::default();
+        for ((bucket, meter), demands) in (0..).zip(&self.meters).zip(demands) {
+            for demand in demands.finishes() {
+                let wait = meter.drained_in(now, demand.work);
+                let forecast = Forecast { workload: demand.workload, wait, bucket };
+                let at = *index.entry((demand.workload, 0)).or_insert(forecasts.len());
+                match forecasts.get_mut(at) {
+                    None => forecasts.push(forecast),
+                    Some(known) if wait > known.wait => *known = forecast,
+                    Some(_) => {}
+                }
+            }
+        }
+        forecasts
+    }
+}
+
 /// What one workload's queued pods need from one bucket, as time.
-pub(super) struct Demand {
-    pub priority: i32,
-    pub namespace: u64,
-    pub workload: u64,
-    pub work: Nanos,
+struct Demand {
+    priority: i32,
+    namespace: u64,
+    workload: u64,
+    work: Nanos,
 }
 
 /// Adds up the demand on one bucket by workload.
 #[derive(Default)]
-pub(super) struct Demands {
+struct Demands {
     list: Vec<Demand>,
     index: FxHashMap<(u64, u64), usize>,
 }
 
 impl Demands {
-    pub fn add(&mut self, profile: &Profile, work: Nanos) {
+    fn add(&mut self, profile: &Profile, work: Nanos) {
         let Profile { priority, namespace, workload, .. } = *profile;
         let index = *self.index.entry((workload, priority as u64)).or_insert_with(|| {
             self.list.push(Demand { priority, namespace, workload, work: 0 });
@@ -31,7 +61,7 @@ impl Demands {
     }
 
     /// For each workload, all the work that the bucket does until that workload is through.
-    pub fn finishes(self) -> Vec<Demand> {
+    fn finishes(self) -> Vec<Demand> {
         let mut list = self.list;
         list.sort_unstable_by_key(|it| (!it.priority, it.namespace, it.work));
         let mut more_urgent: Nanos = 0;

@@ -1,7 +1,7 @@
 //! Decides when the queued pods of one pool start.
 //!
 //! The [`queue`] says whose turn it is, the [`meter`]s whether the buckets have room, and
-//! [`flights`] closes the loop with what became of earlier releases.
+//! [`turns`] puts the two together. [`flights`] closes the loop with what became of earlier releases.
 
 mod derate;
 mod flights;
@@ -12,13 +12,11 @@ mod model;
 mod queue;
 mod rehearsal;
 mod trust;
+mod turns;
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
-
 use self::flights::{Flights, Launch};
-use self::forecast::Demands;
 use self::ids::IdMap;
 use self::meter::Meter;
 use self::model::MAX_BUCKETS;
@@ -28,22 +26,12 @@ pub use self::model::{
 use self::queue::{Group, Queue};
 pub use self::rehearsal::schedule;
 use self::trust::WHOLE_BURST;
-use crate::{Backoff, Bucket, Nanos, Quota, SECOND};
-
-/// A pod that is this close to its turn keeps its tokens in the buckets that it is not short of.
-/// Otherwise pods that need only one bucket each could starve a pod that needs both.
-const CLAIM_AHEAD: Nanos = 3 * SECOND;
+use crate::{Backoff, Bucket, Nanos, Quota};
 
 struct Waiting {
     pod: Pod,
     profile: Rc<Profile>,
     group: Group,
-}
-
-enum Turn {
-    Release(u64),
-    Park(u64),
-    WaitUntil(Nanos),
 }
 
 pub struct Scheduler {
@@ -150,87 +138,6 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Grants up to `limit` pods whose turn has come. Free them at once.
-    pub fn release(&mut self, now: Nanos, limit: usize) -> Releases {
-        let mut pods = Vec::new();
-        let wake_at = self.release_into(now, limit, &mut pods);
-        Releases { pods, wake_at: (wake_at < Nanos::MAX).then_some(wake_at) }
-    }
-
-    fn release_into(&mut self, now: Nanos, limit: usize, released: &mut Vec<u64>) -> Nanos {
-        self.flights.expire(now, &mut self.meters);
-        for group in self.flights.unparked.drain(..) {
-            self.queue.unpark(group);
-            self.heads.clear();
-        }
-        self.settle(now);
-        while released.len() < limit {
-            match self.next_turn(now) {
-                Turn::Release(id) => {
-                    self.grant(now, id);
-                    released.push(id);
-                }
-                Turn::Park(id) => {
-                    let Waiting { pod, group, .. } = self.waiting[&id];
-                    self.queue.park(group);
-                    self.heads.clear();
-                    self.flights.trust.park(pod.site, group);
-                }
-                Turn::WaitUntil(time) => {
-                    return time.min(self.flights.next_expiry().unwrap_or(Nanos::MAX));
-                }
-            }
-        }
-        now
-    }
-
-    fn next_turn(&mut self, now: Nanos) -> Turn {
-        let mut wake_at = Nanos::MAX;
-        self.claims.fill(0);
-        if self.heads.is_empty() {
-            self.queue.heads(now, &mut self.heads);
-        }
-        for &id in &self.heads {
-            let Waiting { pod, profile, .. } = &self.waiting[&id];
-            if !self.flights.trust.has_room(now, pod.site, self.load(profile)) {
-                return Turn::Park(id);
-            }
-            let (mut ready, mut short_of) = (0, 0u64);
-            for &Draw { bucket, tokens } in &profile.draws {
-                let at =
-                    self.meters[bucket as usize].ready_at(tokens, self.claims[bucket as usize]);
-                ready = ready.max(at);
-                short_of |= u64::from(at > now) << bucket;
-            }
-            if short_of == 0 && ready < Nanos::MAX {
-                return Turn::Release(id);
-            }
-            wake_at = wake_at.min(ready);
-            for &Draw { bucket, tokens } in &profile.draws {
-                let claim = &mut self.claims[bucket as usize];
-                if short_of & 1 << bucket != 0 {
-                    *claim = u64::MAX;
-                    // Once this bucket has caught up, those behind may have the rest of it.
-                    wake_at =
-                        wake_at.min(later(self.meters[bucket as usize].ready_at(tokens, 0), now));
-                } else if ready - now <= CLAIM_AHEAD {
-                    *claim = claim.saturating_add(tokens.into());
-                }
-            }
-        }
-        Turn::WaitUntil(wake_at)
-    }
-
-    fn grant(&mut self, now: Nanos, id: u64) {
-        let Waiting { group, profile, .. } = &self.waiting[&id];
-        self.queue.charge(now, *group, self.weight(profile));
-        if let Some(Waiting { pod, profile, .. }) = self.take(id) {
-            let launch = self.launch(pod, profile);
-            self.flights.grant(now, &mut self.meters, launch);
-            self.last_spent = Some(now);
-        }
-    }
-
     /// Whether a new pod would go with next to no wait, given the tokens that pods ahead of it
     /// still need. Only half of each burst counts, as such pods may all start late.
     pub fn covers(&self, ahead: &[Draw], draws: &[Draw]) -> Result<bool, ConfigError> {
@@ -241,34 +148,6 @@ impl Scheduler {
             let burst = self.meters[draw.bucket as usize].quota().burst();
             before == 0 || before + u64::from(draw.tokens) <= u64::from(burst / 2)
         }))
-    }
-
-    /// One entry for each workload that has queued pods, in no particular order.
-    pub fn forecast(&mut self, now: Nanos) -> Vec<Forecast> {
-        self.settle(now);
-        let mut demands: Vec<Demands> = self.meters.iter().map(|_| Demands::default()).collect();
-        for Waiting { profile, .. } in self.waiting.values() {
-            for &Draw { bucket, tokens } in &profile.draws {
-                let meter = &mut self.meters[bucket as usize];
-                let pacing = meter.pacing(profile, tokens, self.flights.trust.clump());
-                demands[bucket as usize].add(profile, meter.steady_gap(now, tokens, pacing));
-            }
-        }
-        let mut forecasts: Vec<Forecast> = Vec::new();
-        let mut index: FxHashMap<(u64, u64), usize> = FxHashMap::default();
-        for ((bucket, meter), demands) in (0..).zip(&self.meters).zip(demands) {
-            for demand in demands.finishes() {
-                let wait = meter.drained_in(now, demand.work);
-                let forecast = Forecast { workload: demand.workload, wait, bucket };
-                let at = *index.entry((demand.workload, 0)).or_insert(forecasts.len());
-                match forecasts.get_mut(at) {
-                    None => forecasts.push(forecast),
-                    Some(known) if wait > known.wait => *known = forecast,
-                    Some(_) => {}
-                }
-            }
-        }
-        forecasts
     }
 
     pub fn levels(&mut self, now: Nanos) -> Vec<Level> {
@@ -365,9 +244,4 @@ impl Scheduler {
         }
         Ok(())
     }
-}
-
-/// `time` if it is still to come, or else never.
-fn later(time: Nanos, now: Nanos) -> Nanos {
-    if time > now { time } else { Nanos::MAX }
 }

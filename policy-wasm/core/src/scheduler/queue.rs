@@ -126,7 +126,11 @@ impl Queue {
         let node = &mut self.nodes[group];
         node.order.remove(&(pod.created, pod.id));
         match node.order.first() {
-            Some(&(oldest, _)) => self.retag(group, oldest),
+            // Sites whose pods are equally old take turns, since one node starts its pods together.
+            Some(&(oldest, _)) => {
+                let behind_its_peers = node.tag.saturating_add(1);
+                self.retag(group, oldest.max(behind_its_peers));
+            }
             None => {
                 self.unlist(group);
                 self.prune(group);

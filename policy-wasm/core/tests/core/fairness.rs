@@ -1,6 +1,6 @@
 //! Whose turn it is.
 
-use rampmeter_core::Profile;
+use rampmeter_core::{Event, Hold, Pod, Profile};
 
 use crate::rig::{RDS, Rig, SSM, profile, seconds};
 
@@ -61,6 +61,16 @@ fn within_a_workload_the_oldest_goes_first() {
     rig.queue(profile(1, &[9]), 50);
     rig.run_for(20.0);
     assert!(rig.released.is_sorted() && rig.released[49].is_finite());
+}
+
+#[test]
+fn equally_old_waiters_go_to_each_node_in_turn() {
+    let mut scheduler = Rig::new(&[RDS]).scheduler;
+    let pods = (0..12).map(|id| Pod { id, created: 7, site: id / 4 }).collect();
+    scheduler
+        .apply(0, Event::Queued(Profile { hold: Hold::Waiter, ..profile(1, &[1]) }, pods))
+        .unwrap();
+    assert_eq!(scheduler.release(0, 6).pods, [0, 4, 8, 1, 5, 9]);
 }
 
 #[test]

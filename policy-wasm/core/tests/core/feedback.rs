@@ -9,7 +9,9 @@ use crate::rig::{RDS, Rig, SSM, config, draws, profile};
 #[test]
 fn no_more_than_a_burst_is_in_flight_until_a_pod_has_started() {
     let mut rig = Rig::new(&[SSM]);
-    (1..=50).for_each(|workload| drop(rig.queue(profile(workload, &[4]), 10)));
+    for workload in 1..=50 {
+        rig.queue(profile(workload, &[4]), 10);
+    }
     rig.stuck = 0..500;
     rig.run_for(50.0);
     assert_eq!(rig.count(&(0..500)), 10);
@@ -59,6 +61,20 @@ fn a_stalled_pod_gives_its_tokens_back_until_it_resumes() {
     assert_eq!(reserved(&mut rig), 30);
     rig.run_for(61.0);
     assert_eq!(reserved(&mut rig), 0);
+}
+
+#[test]
+fn pods_that_have_no_node_pile_up_by_half_a_burst_every_two_minutes() {
+    let mut rig = Rig::new(&[SSM]);
+    rig.stuck = rig.queue(profile(1, &[4]), 100);
+    let piled_up = [0; 3].map(|_| {
+        for _ in 0..118 {
+            rig.run_for(1.0);
+            (0..rig.count(&rig.stuck)).for_each(|id| rig.tell(Event::Stalled(id as u64)));
+        }
+        4 * rig.count(&rig.stuck)
+    });
+    assert_eq!(piled_up, [20, 40, 60]);
 }
 
 #[test]
