@@ -15,10 +15,7 @@ from botocore.exceptions import ClientError
 
 def main(endpoint: str, clients: str, calls: str, mode: Any, attempts: str) -> None:
     config = Config(retries={"mode": mode, "total_max_attempts": int(attempts)})
-    herd = [
-        boto3.client("ssm", endpoint_url=endpoint, config=config)
-        for _ in range(int(clients))
-    ]
+    herd = [boto3.client("ssm", endpoint_url=endpoint, config=config) for _ in range(int(clients))]
     everyone = threading.Barrier(len(herd))
 
     def fails(client: Any) -> bool:

@@ -91,7 +91,12 @@ impl Engine {
             backlog.arrived(terms);
         }
         // Other machines' clocks are used only where we did not see it happen.
-        let began = facts.waiter_run.map_or(facts.created, |run| run.saturating_mul(MILLISECOND));
+        let began = match facts.waiter_run {
+            Some(run) => run.saturating_mul(MILLISECOND),
+            // Time behind another owner's gate must not count towards maxWaitSeconds.
+            None if view.edited && facts.stage == Stage::Waiting => now,
+            None => facts.created,
+        };
         let is_observed = terms.treatment == Treatment::Observed && !facts.skip;
         let is_rehearsed = is_observed && is_news && self.leading && facts.stage != Stage::Started;
         let pod = Tracked {

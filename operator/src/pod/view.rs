@@ -19,6 +19,8 @@ pub struct PodView {
     pub annotations: Annotations,
     pub created: Option<Timestamp>,
     pub deleting: bool,
+    /// Its spec has changed since, as when another owner lifts a gate. Known from Kubernetes 1.34.
+    pub edited: bool,
     pub(super) controller: Option<Owner>,
     pub(super) spec: Spec,
     pub(super) status: Status,
@@ -87,6 +89,7 @@ impl From<RawPod> for PodView {
             annotations,
             created: metadata.creation_timestamp,
             deleting: metadata.deletion_timestamp.is_some(),
+            edited: metadata.generation > 1,
             controller: metadata
                 .owner_references
                 .into_iter()
@@ -112,6 +115,7 @@ struct Metadata {
     namespace: Option<String>,
     uid: Option<String>,
     resource_version: Option<String>,
+    generation: i64,
     creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<Timestamp>,
     labels: BTreeMap<String, String>,

@@ -94,6 +94,24 @@ fn a_waiters_deadline_is_pushed_back_in_time_and_with_few_writes_until_max_wait(
 }
 
 #[test]
+fn a_new_process_counts_max_wait_from_creation_unless_another_gate_came_between() {
+    for (generation, released_at) in [(1, 400), (2, 1_000)] {
+        let mut engine = leader();
+        let stamp = json!({"policy": "app", "pool": "default", "calls": {"db:Connect": 1}, "maxWaitSeconds": 1000});
+        let pod = json!({
+            "metadata": {
+                "generation": generation,
+                "creationTimestamp": rampmeter::clock::timestamp(START - 600 * SECOND),
+                "annotations": {marks::STAMP_ANNOTATION: stamp.to_string()},
+            },
+            "spec": {"schedulingGates": [{"name": marks::GATE}]},
+        });
+        engine.pod_seen(START, &serde_json::from_value(pod).unwrap(), Source::List);
+        assert_eq!(writes(&mut engine, 1_001)[0].0, released_at);
+    }
+}
+
+#[test]
 fn a_gate_with_no_stamp_is_removed_at_once() {
     let mut engine = leader();
     show(

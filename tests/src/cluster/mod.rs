@@ -200,11 +200,6 @@ impl Cluster {
         process::output(command, input).await
     }
 
-    /// Kills the API server, until [`Cluster::restart_api_server`].
-    pub fn stop_api_server(&self) -> Result<()> {
-        self.control_plane.api_server.stop()
-    }
-
     /// Kills the API server if it runs, starts it, and waits until it is ready.
     pub async fn restart_api_server(&self) -> Result<()> {
         self.control_plane.api_server.restart()?;

@@ -168,7 +168,12 @@ pub async fn leaves_exempt_pods_alone(cluster: &Cluster) -> Result<()> {
     let mut system = app.clone().label(marks::POLICY_LABEL, "app").pod("system");
     system["metadata"]["namespace"] = "kube-system".into();
     let stuffed = app.clone().annotation("notes", &"x".repeat((256 << 10) - 5)).pod("stuffed");
-    for pod in [agent, skipped, system, stuffed] {
+    let mirror = app
+        .clone()
+        .annotation("kubernetes.io/config.mirror", "1")
+        .spec("nodeName", "elsewhere".into())
+        .pod("mirror");
+    for pod in [agent, skipped, system, stuffed, mirror] {
         ensure!(
             hold_of(&dry_run(cluster, &pod).await?).is_none(),
             "{} was held",

@@ -106,6 +106,35 @@ fn ensure_within(wanted: &Value, live: &Value, path: &str) -> Result<()> {
     }
 }
 
+pub async fn defaults_to_two_spread_replicas_that_fail_open(cluster: &Cluster) -> Result<()> {
+    let objects: Vec<Value> =
+        serde_saphyr::from_multiple(&render(cluster, "logLevel=info").await?)?;
+    let expected = [
+        ("Deployment", "/spec/replicas", json!(2)),
+        ("Deployment", "/spec/template/spec/priorityClassName", json!("rampmeter")),
+        (
+            "Deployment",
+            "/spec/template/spec/topologySpreadConstraints/0/topologyKey",
+            json!("kubernetes.io/hostname"),
+        ),
+        (
+            "Deployment",
+            "/spec/template/spec/containers/0/securityContext/readOnlyRootFilesystem",
+            json!(true),
+        ),
+        ("PodDisruptionBudget", "/spec/maxUnavailable", json!(1)),
+        ("MutatingWebhookConfiguration", "/webhooks/0/failurePolicy", json!("Ignore")),
+        ("MutatingWebhookConfiguration", "/webhooks/0/timeoutSeconds", json!(3)),
+    ];
+    for (kind, path, value) in expected {
+        ensure!(
+            objects.iter().any(|it| it["kind"] == kind && it.pointer(path) == Some(&value)),
+            "{kind}{path}"
+        );
+    }
+    Ok(())
+}
+
 pub async fn rejects_unknown_values(cluster: &Cluster) -> Result<()> {
     for (values, field) in [("replicaCount=3", "replicaCount"), ("webhook.port=443", "port")] {
         let refusal = render(cluster, values).await.err().map(|error| error.to_string());

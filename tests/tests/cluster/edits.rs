@@ -77,6 +77,26 @@ pub async fn max_wait_holds(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
+pub async fn urgent_pods_pass_those_that_came_first(cluster: &Cluster) -> Result<()> {
+    let team = Team::new(cluster).await?;
+    let _nodes = team.nodes(Options::new(3)).await?;
+    let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000});
+    team.apply(&class).await?;
+    let gate = json!({"hold": "SchedulingGate"});
+    let usual = team.simulated("usual", &[(SSM, 9)], gate.clone()).await?;
+    let urgent = team.simulated("urgent", &[(SSM, 9)], gate).await?;
+    team.apply(&usual.deployment(45)).await?;
+    team.until_unthrottled(45, secs(60)).await?;
+    team.apply(&urgent.spec("priorityClassName", "urgent".into()).deployment(30)).await?;
+    let last = team.until_calls_by("urgent", 270, secs(60)).await?.last;
+    // With equal turns there would be 28 or so.
+    let first = team.calls_by("urgent").first;
+    let meanwhile =
+        team.aws.summary_of(|it| it.caller.starts_with("usual") && (first..last).contains(&it.at));
+    ensure!(meanwhile.calls < 15 * 9 && team.calls_by("usual").calls < 45 * 9, "{meanwhile}");
+    Ok(())
+}
+
 pub async fn a_broken_waiter_image_turns_auto_to_gates(cluster: &Cluster) -> Result<()> {
     let team = Team::new(cluster).await?;
     let _nodes = team.nodes(Options::new(3).unpullable(WAITER_IMAGE)).await?;

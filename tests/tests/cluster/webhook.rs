@@ -136,8 +136,18 @@ pub async fn serves_a_certificate_that_something_else_issues(cluster: &Cluster) 
             ])
             .await
     };
-    let flag = json!([{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--external-certificate"}]);
-    patch("deployment/rampmeter", flag).await?;
+    // The same restart shows that a component which cannot be loaded is reported and does no harm.
+    let flags = ["--external-certificate", "--component=/rampmeter"].map(
+        |it| json!({"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": it}),
+    );
+    patch("deployment/rampmeter", json!(flags)).await?;
+    until_event(
+        cluster,
+        OPERATOR_NAMESPACE,
+        "ComponentFailed",
+        "/rampmeter: the component is larger",
+    )
+    .await?;
     cluster
         .kubectl(&["rollout", "status", "deployment/rampmeter", "-n", OPERATOR_NAMESPACE])
         .await?;

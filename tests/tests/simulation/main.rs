@@ -37,7 +37,7 @@ fn through_any_faults_nothing_is_throttled_and_every_pod_starts() {
 }
 
 fn play(program: &Program, seed: u64) -> Result<(), String> {
-    let mut world = World::new(program, seed);
+    let mut world = World::new(program, None, seed);
     let schedule = faults::plan(&mut world);
     world.run(900 * SECOND);
     let (summary, stranded) = (world.account.summary(), world.stranded());
@@ -51,8 +51,33 @@ fn play(program: &Program, seed: u64) -> Result<(), String> {
 }
 
 #[test]
+fn a_users_component_that_misbehaves_is_reported_and_replaced() {
+    let dist = rampmeter_tests::cluster::dist().unwrap();
+    let built_in = Program::built_in().unwrap();
+    let cases = [
+        ("custom-order", None),
+        ("faulty-traps", Some("trapped")),
+        ("faulty-loops", Some("time limit")),
+        ("faulty-eats-memory", Some("memory")),
+    ];
+    for (name, fault) in cases {
+        let program =
+            Program::load(&std::fs::read(dist.join(name).with_extension("wasm")).unwrap()).unwrap();
+        let mut world = World::new(&program, Some(&built_in), 1);
+        world.run(900 * SECOND);
+        assert_eq!((world.account.summary().throttled, world.stranded()), (0, vec![]), "{name}");
+        let reports: Vec<_> = world.notes.iter().filter(|it| it.contains("replaces it")).collect();
+        assert_eq!(reports.len(), usize::from(fault.is_some()), "{name}: {reports:?}");
+        assert!(
+            reports.iter().zip(fault).all(|(report, fault)| report.contains(fault)),
+            "{reports:?}"
+        );
+    }
+}
+
+#[test]
 fn the_judge_notices_pods_that_start_unpaced() {
-    let mut world = World::new(&Program::built_in().unwrap(), 1);
+    let mut world = World::new(&Program::built_in().unwrap(), None, 1);
     world.replicas = [None, None];
     world.run(60 * SECOND);
     assert!(world.account.summary().throttled > 0 && world.stranded().is_empty());

@@ -36,18 +36,21 @@ pub struct World {
     pub replicas: [Option<Replica>; 2],
     pub leader: Option<usize>,
     pub api_is_down: bool,
+    /// The messages of the Events that were asked for.
+    pub notes: Vec<String>,
     pub policies: [Option<ThrottlePolicy>; 2],
     pub pool: Option<QuotaPool>,
     /// What each namespace's pods call.
     pub calls: [Vec<(&'static str, u32)>; 2],
     program: Program,
+    fallback: Option<Program>,
     calendar: BTreeMap<(Nanos, u64), Happening>,
     entries: u64,
 }
 
 impl World {
     /// Two teams roll out at once, a moment after the leader's buckets have filled.
-    pub fn new(program: &Program, seed: u64) -> Self {
+    pub fn new(program: &Program, fallback: Option<&Program>, seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let calls =
             [vec![(SSM, rng.u32(8..=30))], vec![(SSM, rng.u32(1..=14)), (RDS, rng.u32(1..=60))]];
@@ -67,9 +70,11 @@ impl World {
             replicas: [None, None],
             leader: Some(0),
             api_is_down: false,
+            notes: Vec::new(),
             policies,
             calls,
             program: program.clone(),
+            fallback: fallback.cloned(),
             calendar: BTreeMap::new(),
             entries: 0,
         };
@@ -126,7 +131,7 @@ impl World {
     pub fn start_replica(&mut self, index: usize) {
         let setup = Setup {
             program: self.program.clone(),
-            fallback: None,
+            fallback: self.fallback.clone(),
             waiter_image: "waiter".into(),
             farewell: false,
             seed: self.rng.u64(..),
@@ -207,9 +212,13 @@ impl World {
         let tick = replica.engine.tick(self.now, 32);
         replica.wake_at = tick.wake_at;
         for command in tick.commands {
-            if let Command::Write(write) = command {
-                let latency = self.between(2, 20);
-                self.after(latency, move |world| world.write(index, &write));
+            match command {
+                Command::Write(write) => {
+                    let latency = self.between(2, 20);
+                    self.after(latency, move |world| world.write(index, &write));
+                }
+                Command::Note(note) => self.notes.push(note.message),
+                Command::Evict(pod) => panic!("{pod:?} has a working waiter"),
             }
         }
     }
