@@ -35,8 +35,9 @@ pub async fn refuses_bad_requests_and_goes_on_serving(cluster: &Cluster) -> Resu
             let response = client.post(&url).body(body.to_owned()).send().await?;
             ensure!(response.status() == 400 && !response.text().await?.contains(SECRET_VALUE));
         }
-        // The server may hang up before the client has finished sending.
-        let oversized = client.post(&url).body(vec![b' '; 5 << 20]).send().await;
+        // The server may hang up before the client has finished sending, so this has its own connection.
+        let (wasteful, _) = webhook::connect(cluster, &replica).await?;
+        let oversized = wasteful.post(&url).body(vec![b' '; 5 << 20]).send().await;
         ensure!(oversized.as_ref().map_or(true, |it| it.status() == 413), "{oversized:?}");
         let answer: Value = client.post(&url).body(good.clone()).send().await?.json().await?;
         ensure!(answer["response"]["allowed"] == true && answer["response"]["patch"].is_string());
