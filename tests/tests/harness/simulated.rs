@@ -63,6 +63,12 @@ pub async fn a_waiter_holds_until_its_own_grant_is_seen(cluster: &Cluster) -> Re
     assert!(aws.now() - aws.summary().first > Duration::from_secs(1), "the status should lag");
 
     nodes.machines()[0].reboot();
+    until_shown(cluster, namespace, "pod/app", ".status.initContainerStatuses[1].state", "running")
+        .await?;
+    assert_eq!(aws.call_count(), 1, "the old grant should not count");
+    grant(3).await?;
+    sleep(Duration::from_millis(500)).await;
+    grant(4).await?;
     until_shown(cluster, namespace, "pod/app", ".status.containerStatuses[0].restartCount", "1")
         .await?;
     until_shown(

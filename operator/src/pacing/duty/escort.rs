@@ -10,8 +10,9 @@ use crate::pacing::tracked::{Flight, Standing, Tracked};
 use crate::pacing::{Command, Engine, PodWrite};
 use crate::pod::{Stage, id_of};
 
-/// The kubelet drops about one refresh in 80, and any later patch mends it.
-const SECOND_PATCH: Nanos = 400 * MILLISECOND;
+/// The kubelet drops about one refresh in 80, and any later patch mends it. Any later than this,
+/// and the mended pod could start outside the time that its tokens are reserved for.
+const SECOND_PATCH: Nanos = 200 * MILLISECOND;
 /// By then a waiter's exit shows in the pod's status. The wait doubles with each further patch.
 const THIRD_PATCH: Nanos = 4 * SECOND;
 const LONGEST_PATCH_PAUSE: Nanos = 60 * SECOND;
