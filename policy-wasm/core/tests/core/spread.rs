@@ -114,17 +114,8 @@ fn waiters_on_many_nodes_go_faster_and_still_fit() {
     {
         let waiters = [(Profile { hold: Hold::Waiter, ..profile(1, &[cost]) }, 600)];
         let released = releases(SSM, &waiters, nodes);
-        let mut refused = 0;
-        for seed in 0..100 {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let phases: Vec<_> = (0..nodes).map(|_| seconds(rng.u64(0..SECOND))).collect();
-            let start = |(id, &(time, cost)): (usize, &(f64, u32))| {
-                let (exit, phase) =
-                    (time + seconds(rng.u64(0..SECOND * 3 / 10)), phases[id % phases.len()]);
-                ((exit - phase).ceil() + phase, cost)
-            };
-            refused += throttled(SSM, released.iter().enumerate().map(start).collect());
-        }
+        let refused: u64 =
+            (0..100).map(|seed| throttled(SSM, on_ticking_nodes(&released, nodes, seed))).sum();
         let (ratio, part) = (refused as f64 / f64::from(60_000 * cost), rate(&released) / 40.0);
         println!("cost {cost}, {nodes} nodes: {part:.3} of the rate, {ratio:.1e} throttled");
         assert!(
@@ -132,4 +123,36 @@ fn waiters_on_many_nodes_go_faster_and_still_fit() {
             "cost {cost}, {nodes} nodes: {ratio} at {part} of the rate"
         );
     }
+}
+
+#[test]
+fn at_the_default_share_a_counter_per_second_refuses_under_one_percent_of_waiters_calls() {
+    for (cost, nodes) in
+        [(1, 50), (2, 50), (3, 50), (3, 1), (4, 50), (5, 20), (9, 1), (9, 50), (21, 5)]
+    {
+        let waiters = [(Profile { hold: Hold::Waiter, ..profile(1, &[cost]) }, 600)];
+        let released = releases(Limit { share_percent: 80, ..SSM }, &waiters, nodes);
+        let mut refused = 0;
+        for seed in 0..50 {
+            let mut seconds = vec![0u32; 2_000];
+            for (time, cost) in on_ticking_nodes(&released, nodes, seed) {
+                seconds[time as usize] += cost;
+            }
+            refused += seconds.iter().map(|calls| calls.saturating_sub(40)).sum::<u32>();
+        }
+        let ratio = f64::from(refused) / f64::from(50 * 600 * cost);
+        println!("cost {cost}, {nodes} nodes: {ratio:.4} refused");
+        assert!(ratio < 0.01, "cost {cost}, {nodes} nodes: {ratio}");
+    }
+}
+
+/// A waiter sees its grant within 0.3 s, and its pod starts on its node's next tick.
+fn on_ticking_nodes(released: &[(f64, u32)], nodes: u32, seed: u64) -> Vec<(f64, u32)> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let phases: Vec<_> = (0..nodes).map(|_| seconds(rng.u64(0..SECOND))).collect();
+    let start = |(&(time, cost), phase): (&(f64, u32), &f64)| {
+        let exit = time + seconds(rng.u64(0..SECOND * 3 / 10));
+        ((exit - phase).ceil() + phase, cost)
+    };
+    released.iter().zip(phases.iter().cycle()).map(start).collect()
 }
