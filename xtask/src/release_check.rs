@@ -8,6 +8,9 @@ use xshell::{Shell, cmd};
 use crate::cargo::{self, Profile};
 use crate::{dist, harness, tools};
 
+/// The binary's crate and those that it is built from, by what their names add to `rampmeter`.
+const PUBLISHED: [&str; 8] = ["", "-api", "-host", "-plan", "-quota", "-report", "-trail", "-wait"];
+
 pub fn run(sh: &Shell) -> Result<()> {
     audit(sh)?;
     install_with_cargo(sh)?;
@@ -30,8 +33,8 @@ fn install_with_cargo(sh: &Shell) -> Result<()> {
     let (checkout, target, scratch) = (sh.current_dir(), cargo::target(sh), sh.create_temp_dir()?);
     let (packages, builds) = (target.join("package"), target.join("install"));
     sh.remove_path(&packages)?;
-    // This selects the crates that may be published.
-    cmd!(sh, "cargo package --workspace --no-verify --allow-dirty --exclude-lockfile").run()?;
+    let selected = PUBLISHED.map(|suffix| format!("--package=rampmeter{suffix}"));
+    cmd!(sh, "cargo package {selected...} --no-verify --allow-dirty --exclude-lockfile").run()?;
 
     let _outside = sh.push_dir(scratch.path());
     let plan = |root: &str| {
