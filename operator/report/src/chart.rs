@@ -2,7 +2,7 @@
 
 use crate::{duration, number};
 
-const MAX_ROWS: usize = 8;
+const ROWS: usize = 8;
 /// A cell filled to each eighth.
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const QUOTA_LINE: char = '▔';
@@ -19,7 +19,7 @@ pub fn calls_per_second(series: &[u32], quota_per_second: f64, width: usize) -> 
 pub fn peaks(series: &[u32], seconds: u64, quota_per_second: f64, width: usize) -> String {
     let peak = series.iter().copied().max().map_or(0.0, f64::from);
     let scale = Scale::new(peak, quota_per_second);
-    let labels: Vec<_> = (0..=scale.rows).map(|row| scale.label(row)).collect();
+    let labels: Vec<_> = (0..=ROWS).map(|row| scale.label(row)).collect();
     let margin = labels.iter().map(String::len).max().unwrap_or(0);
     let legend = format!(" quota {}/s", number(quota_per_second));
 
@@ -31,7 +31,7 @@ pub fn peaks(series: &[u32], seconds: u64, quota_per_second: f64, width: usize) 
         .collect();
 
     let mut lines = Vec::new();
-    for row in (1..=scale.rows).rev() {
+    for row in (1..=ROWS).rev() {
         let is_quota = row == scale.quota_row;
         let cells: String = columns
             .iter()
@@ -51,37 +51,41 @@ pub fn peaks(series: &[u32], seconds: u64, quota_per_second: f64, width: usize) 
 }
 
 /// The vertical axis. Rows count from 1, upwards.
+///
+/// The quota always falls on a row's upper edge, so whatever shows above its line is over it. The
+/// rows below and those above each have an even scale of their own.
 struct Scale {
-    calls_per_row: f64,
-    rows: usize,
+    quota: f64,
+    top: f64,
     quota_row: usize,
 }
 
 impl Scale {
     fn new(peak: f64, quota: f64) -> Self {
-        let top = peak.max(quota).max(1.0);
-        // Where it can, the quota falls on a row's upper edge: whatever shows above it is over it.
-        let rows_to_quota = (MAX_ROWS as f64 * quota / top).floor();
-        let calls_per_row =
-            if rows_to_quota >= 1.0 { quota / rows_to_quota } else { top / MAX_ROWS as f64 };
-        Self {
-            calls_per_row,
-            rows: ((top / calls_per_row).ceil() as usize).clamp(1, MAX_ROWS),
-            quota_row: (rows_to_quota as usize).max(1),
-        }
+        let top = peak.max(quota);
+        let highest = if peak > quota { ROWS - 1 } else { ROWS };
+        let quota_row = ((ROWS as f64 * quota / top).round() as usize).clamp(1, highest);
+        Self { quota, top, quota_row }
     }
 
     fn label(&self, row: usize) -> String {
-        let is_marked = [0, self.quota_row, self.rows].contains(&row);
-        if is_marked { number(row as f64 * self.calls_per_row) } else { String::new() }
+        match row {
+            0 => number(0.0),
+            _ if row == self.quota_row => number(self.quota),
+            ROWS => number(self.top),
+            _ => String::new(),
+        }
     }
 
     /// How far `calls` fill the cell in `row`. Rounded up, so that a single call shows.
     fn eighths(&self, calls: u32, row: usize) -> usize {
-        // Keeps a bar that exactly meets the quota from spilling over it by a rounding error.
-        const SLACK: f64 = 1e-9;
-        let height = (f64::from(calls) / self.calls_per_row * 8.0 - SLACK).ceil() as usize;
-        height.saturating_sub((row - 1) * 8).min(8)
+        let (calls, below) = (f64::from(calls), self.quota_row as f64);
+        let rows = if calls <= self.quota {
+            calls / self.quota * below
+        } else {
+            below + (calls - self.quota) / (self.top - self.quota) * (ROWS as f64 - below)
+        };
+        ((rows * 8.0).ceil() as usize).saturating_sub((row - 1) * 8).min(8)
     }
 }
 
@@ -104,6 +108,13 @@ mod tests {
     0    8 s
 ";
         assert_eq!(calls_per_second(&[10, 80, 40, 15, 1, 0, 0, 0], 40.0, 80), expected);
+    }
+
+    #[test]
+    fn a_spike_far_over_the_quota_leaves_its_line_at_the_quota() {
+        let chart = calls_per_second(&[882, 41, 40, 0], 40.0, 80);
+        let rows: Vec<_> = chart.lines().collect();
+        assert_eq!([rows[0], rows[6], rows[7]], ["882 │█", "    │█▁", " 40 │███▔ quota 40/s"]);
     }
 
     #[test]
