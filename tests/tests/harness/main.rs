@@ -25,7 +25,7 @@ fn main() -> Result<ExitCode> {
         scenario!(simulated::pulls_and_stalls_bunch_the_starts),
         scenario!(simulated::failures_look_as_a_kubelet_reports_them),
         scenario!(remains::none_after_sigkill_with_a_running_pod).needs_kubelet(),
-        scenario!(remains::none_after_ctrl_c_without_namespaces),
+        scenario!(remains::none_after_an_interruption_without_namespaces),
     ])
 }
 

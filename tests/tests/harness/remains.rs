@@ -37,10 +37,10 @@ pub async fn none_after_sigkill_with_a_running_pod(_: &Cluster) -> Result<()> {
     Ok(())
 }
 
-pub async fn none_after_ctrl_c_without_namespaces(_: &Cluster) -> Result<()> {
+pub async fn none_after_an_interruption_without_namespaces(_: &Cluster) -> Result<()> {
     let run = Run::start("echo up", &[("RAMPMETER_SIMULATE", "1")]).await?;
-    // A terminal signals its whole foreground group.
-    killpg(run.pid()?, Signal::SIGINT)?;
+    // As Ctrl-C does, this signals the whole group. SIGINT itself is ignored in a background job.
+    killpg(run.pid()?, Signal::SIGTERM)?;
     run.until_gone().await
 }
 
