@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rampmeter_api::marks::{POLICY_LABEL, Stamp};
+use rampmeter_api::marks::Stamp;
 use rampmeter_api::{DEFAULT_POOL, Matcher, QuotaPool, ThrottlePolicy};
 use rampmeter_quota::{Pool, PoolError, PoolSpec, nearest};
 
@@ -61,7 +61,7 @@ impl Catalog {
         let policies = self.policies.entry(namespace.to_owned()).or_default();
         let old = match policy {
             Some(policy) => {
-                let matcher = Matcher::new(&policy.spec.selector);
+                let matcher = Matcher::of_policy(&policy);
                 policies.insert(name.to_owned(), PolicyEntry { policy, matcher })
             }
             None => policies.remove(name),
@@ -113,11 +113,10 @@ impl Catalog {
 
     /// The policies that select a pod or that it names, the winner first.
     pub fn selecting(&self, namespace: &str, labels: &Labels) -> Vec<&ThrottlePolicy> {
-        let named = labels.get(POLICY_LABEL);
-        let entries = self.policies.get(namespace).into_iter().flatten();
+        let entries = self.policies.get(namespace).into_iter().flat_map(BTreeMap::values);
         let mut policies: Vec<_> = entries
-            .filter(|(name, entry)| Some(*name) == named || entry.matcher.matches(labels))
-            .map(|(_, entry)| &entry.policy)
+            .filter(|entry| entry.matcher.matches(labels))
+            .map(|entry| &entry.policy)
             .collect();
         policies.sort_by_key(|policy| policy.rank());
         policies

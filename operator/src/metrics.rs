@@ -142,10 +142,9 @@ impl Metrics {
             for (gauges, value) in of_pools.iter().zip(values) {
                 gauges.get_or_create(&vec![label.clone()]).set(value);
             }
-            for &(bucket, Level { available, reserved, wanted, pace }) in &pool.buckets {
+            for &(bucket, level @ Level { available, reserved, wanted, .. }) in &pool.buckets {
                 let labels = vec![label.clone(), ("bucket", bucket.to_owned())];
-                let values =
-                    [available.into(), reserved as f64, wanted as f64, f64::from(pace) / 1e3];
+                let values = [available.into(), reserved as f64, wanted as f64, level.pace_ratio()];
                 for (gauges, value) in of_buckets.iter().zip(values) {
                     gauges.get_or_create(&labels).set(value);
                 }

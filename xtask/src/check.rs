@@ -12,6 +12,7 @@ pub fn run(sh: &Shell, filter: Option<&str>) -> Result<()> {
     }
     harness::build(sh, Profile::Dev)?;
     embedding::prepare_tests(sh)?;
+    tools::use_prometheus(sh)?;
     harness::enter(sh, Profile::Dev)?;
     Ok(cmd!(sh, "cargo test --workspace --no-fail-fast {filter...}").run()?)
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{cargo, embedding, generate, images, tools};
@@ -68,7 +68,9 @@ fn build_operator(sh: &Shell) -> Result<PathBuf> {
 
 fn build_static(sh: &Shell, package: &str, profile: &str, flags: &[&str]) -> Result<PathBuf> {
     ensure!(cfg!(target_os = "linux"), "the images hold Linux binaries, so build them on Linux");
-    let binary = cargo::build_static(sh, package, profile, flags)?;
+    let binary = cargo::build_static(sh, package, profile, flags).with_context(|| {
+        format!("cannot build {package}, which needs a static libc: glibc-static on Fedora")
+    })?;
     let libraries = images::shared_libraries(sh, &binary)?;
     ensure!(libraries.is_empty(), "{package} is not static: it needs {libraries:?}");
     Ok(binary)

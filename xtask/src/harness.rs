@@ -23,7 +23,6 @@ pub fn run(sh: &Shell, profile: Profile, program: &str, args: &[OsString]) -> Re
 pub fn enter(sh: &Shell, profile: Profile) -> Result<()> {
     tools::use_kubernetes(sh)?;
     tools::use_helm(sh)?;
-    tools::use_prometheus(sh)?;
     sh.set_var("RAMPMETER_DIST", folder(sh, profile));
     Ok(())
 }

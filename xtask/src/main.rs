@@ -101,6 +101,7 @@ fn main() -> Result<()> {
             }
             tools::use_python(sh)?;
             tools::use_node(sh)?;
+            tools::use_prometheus(sh)?;
             harness::enter(sh, Profile::Dev)?;
             harness::exec(sh, command[0].as_ref(), &command[1..])
         }

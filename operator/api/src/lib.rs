@@ -1,5 +1,6 @@
 //! The ThrottlePolicy and QuotaPool resources, and the marks that rampmeter puts on pods.
 
+pub mod fit;
 pub mod marks;
 mod policy;
 mod pool;
@@ -9,7 +10,7 @@ pub use policy::{
     Hold, Mode, ObservedWaits, ThrottlePolicy, ThrottlePolicySpec, ThrottlePolicyStatus,
 };
 pub use pool::{BucketStatus, DEFAULT_POOL, QuotaPool, QuotaPoolSpec, QuotaPoolStatus};
-pub use select::{Matcher, SECRETS_STORE_DRIVER};
+pub use select::Matcher;
 
 /// The condition that both kinds have. It is false while a part of the spec cannot be honoured.
 pub const READY: &str = "Ready";

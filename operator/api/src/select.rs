@@ -5,26 +5,33 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 
+use crate::marks::POLICY_LABEL;
 use crate::{Mode, ThrottlePolicy};
-
-/// The driver whose volumes fetch secrets before any init container runs.
-pub const SECRETS_STORE_DRIVER: &str = "secrets-store.csi.k8s.io";
 
 /// A label selector that has been parsed once. One that is not valid matches nothing.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Matcher(Option<Selector>);
+pub struct Matcher {
+    selector: Option<Selector>,
+    policy: Option<String>,
+}
 
 impl Matcher {
     pub fn new(selector: &LabelSelector) -> Self {
-        Self(Selector::try_from(selector.clone()).ok())
+        Self { selector: Selector::try_from(selector.clone()).ok(), policy: None }
+    }
+
+    /// Also matches the pods that name the policy in their label.
+    pub fn of_policy(policy: &ThrottlePolicy) -> Self {
+        Self { policy: Some(policy.name().to_owned()), ..Self::new(&policy.spec.selector) }
     }
 
     pub fn is_valid(&self) -> bool {
-        self.0.is_some()
+        self.selector.is_some()
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.as_ref().is_some_and(|selector| selector.matches(labels))
+        self.policy.is_some() && self.policy.as_ref() == labels.get(POLICY_LABEL)
+            || self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
 }
 

@@ -69,6 +69,8 @@ impl Core {
             .build();
         let mut store = Store::new(program.linked.engine(), limits);
         store.limiter(|limits| limits);
+        // An answer is copied out of the guest, where the limit above does not reach.
+        store.set_hostcall_fuel(budget.memory_bytes / 4);
         let ticks_per_call = Watchdog::ticks(budget.time_per_call);
         store.set_epoch_deadline(ticks_per_call);
         let pacer = program.linked.instantiate(&mut store)?;

@@ -57,6 +57,18 @@ impl Config {
     }
 }
 
+impl Level {
+    /// The part of the refill rate that backoff leaves, from 0 to 1.
+    pub fn pace_ratio(&self) -> f64 {
+        f64::from(self.pace) / 1e3
+    }
+
+    /// The same, rounded down.
+    pub fn pace_percent(&self) -> u32 {
+        self.pace / 10
+    }
+}
+
 impl Draw {
     pub fn all_of(cost: &rampmeter_quota::Cost) -> Vec<Self> {
         cost.tokens.iter().map(|&(bucket, tokens)| Self { bucket: bucket as u32, tokens }).collect()

@@ -3,6 +3,7 @@
 mod alternatives;
 mod args;
 mod component;
+mod deadlines;
 mod input;
 mod render;
 mod report;

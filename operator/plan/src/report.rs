@@ -3,18 +3,16 @@
 use anyhow::Result;
 use rampmeter_host::{MILLISECOND, Nanos, SECOND};
 use rampmeter_quota::Limit;
-use rampmeter_report::{Timeline, duration};
+use rampmeter_report::Timeline;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::alternatives::{self, Change};
 use crate::component::Programs;
-use crate::input::Deadline;
+use crate::deadlines;
 use crate::scenario::{Herd, Scenario};
 use crate::simulation::{self, HerdOutcome, Outcome, Pacing, Usage};
-use crate::warnings::{Reason, Warnings};
-
-const HELM_TIMEOUT_SECONDS: f64 = 300.0;
+use crate::warnings::Warnings;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -121,16 +119,13 @@ impl Report {
         );
         let ((paced, unpaced), alternatives) = (outcomes?, alternatives?);
 
-        let herds = || scenario.herds.iter().zip(&paced.herds);
-        herds().for_each(|(herd, outcome)| warn_of_deadlines(herd, outcome, &mut warnings));
-        let totals = Totals::of(&paced);
-        if totals.seconds > HELM_TIMEOUT_SECONDS {
-            let message = format!(
-                "The paced rollout takes {}, but Helm waits only 5 minutes with --wait or --atomic. Give it a longer --timeout.",
-                duration(totals.seconds)
-            );
-            warnings.add(Reason::HelmTimeout, message);
+        let workloads: Vec<_> =
+            scenario.herds.iter().zip(&paced.herds).map(Workload::new).collect();
+        for (herd, it) in scenario.herds.iter().zip(&workloads) {
+            deadlines::of_herd(herd, it.longest_wait_seconds, it.paced_seconds, &mut warnings);
         }
+        let totals = Totals::of(&paced);
+        deadlines::of_helm(totals.seconds, &mut warnings);
         let mut buckets: Vec<_> =
             demands(scenario).map(|it| Bucket::new(scenario, &it, &paced, &unpaced)).collect();
         buckets.sort_by(|a, b| b.minimum_seconds.total_cmp(&a.minimum_seconds));
@@ -145,7 +140,7 @@ impl Report {
             unpaced: Totals::of(&unpaced),
             alternatives,
             warnings,
-            workloads: herds().map(Workload::new).collect(),
+            workloads,
             workloads_without_policy: scenario.unselected.iter().map(ToString::to_string).collect(),
             buckets,
         })
@@ -241,36 +236,5 @@ impl Bucket {
             paced: traffic(paced),
             unpaced: traffic(unpaced),
         }
-    }
-}
-
-fn warn_of_deadlines(herd: &Herd, outcome: &HerdOutcome, warnings: &mut Warnings) {
-    let (id, wait, finish) = (&herd.id, seconds(outcome.longest_wait), seconds(outcome.finished));
-    let (waits, limit) =
-        (format!("Pods of {id} wait up to {}", duration(wait)), herd.spec.max_wait_seconds);
-    if wait > limit.into() {
-        let message = format!(
-            "{waits}, but maxWaitSeconds: {limit} in the policy {} lets them start unpaced before \
-             that. The paced figures assume that you raise it.",
-            herd.policy
-        );
-        warnings.add(Reason::MaxWait, message);
-    }
-    match herd.deadline {
-        Some(Deadline::Progress(limit)) if wait > limit.into() => {
-            let message = format!(
-                "{waits}, which outlasts progressDeadlineSeconds: {limit}. The rollout is marked \
-                 as failed if none of them becomes ready for that long."
-            );
-            warnings.add(Reason::ProgressDeadline, message);
-        }
-        Some(Deadline::Job(limit)) if finish > limit.into() => {
-            let message = format!(
-                "The last pod of {id} starts after {}, which outlasts activeDeadlineSeconds: {limit}. The Job would fail.",
-                duration(finish)
-            );
-            warnings.add(Reason::JobDeadline, message);
-        }
-        _ => {}
     }
 }

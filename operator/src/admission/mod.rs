@@ -1,7 +1,6 @@
-//! The mutating webhook: marks and holds a new pod. It spends no tokens and rejects nothing.
+//! Marks and holds a new pod, as a JSON Patch. It spends no tokens and rejects nothing.
 
 mod patch;
-pub mod server;
 mod shape;
 mod waiter;
 
@@ -27,9 +26,9 @@ pub fn mutate(
     decide: impl FnOnce(&Applicant) -> Option<Ticket>,
 ) -> Vec<Value> {
     let Some(shape) = Shape::of(pod) else { return Vec::new() };
-    let exempt = shape.is_exempt()
+    let exempt = shape.is_exempt(namespace)
         || !shape.has_room_for_marks()
-        || ["kube-system", &settings.own_namespace].contains(&namespace);
+        || namespace == settings.own_namespace;
     let ticket = (!exempt).then(|| decide(&shape.applicant(namespace))).flatten();
     Patch::new(&shape).holding(ticket.as_ref(), &settings.waiter_image)
 }

@@ -1,11 +1,12 @@
 //! Builds the JSON Patch. A patch that does not apply rejects the pod, so every operation is
 //! written against what the pod is known to have.
 
+use rampmeter_api::fit::items;
 use rampmeter_api::marks::{self, Holding};
 use rampmeter_host::MILLISECOND;
 use serde_json::{Map, Value, json};
 
-use super::shape::{Shape, is_injected, items, name};
+use super::shape::{Shape, is_injected, name};
 use super::waiter::Waiter;
 use crate::pacing::Ticket;
 

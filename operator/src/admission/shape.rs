@@ -1,22 +1,17 @@
 //! Reads the pod under admission. It stays raw JSON, so fields newer than our types are safe.
 
-use rampmeter_api::SECRETS_STORE_DRIVER;
+use rampmeter_api::fit::{self, Fit, items};
 use rampmeter_api::marks::{self, Holding, Role};
 use serde_json::Value;
 
 use crate::pacing::Applicant;
 
-const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
 /// Mesh injectors set this to the application's container when they put their proxy first.
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 /// What a stamp with the longest list of calls takes, with the other annotations.
 const MOST_MARK_BYTES: usize = 12 << 10;
 pub(super) const VOLUME_PREFIX: &str = "rampmeter-";
-
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
 
 pub(super) fn name(item: &Value) -> &str {
     item["name"].as_str().unwrap_or_default()
@@ -47,11 +42,10 @@ impl<'a> Shape<'a> {
         self.metadata["annotations"][key].as_str()
     }
 
-    /// Holding a node's own agents could keep the node from ever taking other pods.
-    pub fn is_exempt(&self) -> bool {
-        self.annotation(marks::SKIP_ANNOTATION) == Some("true")
-            || self.annotation("kubernetes.io/config.mirror").is_some()
-            || items(&self.metadata["ownerReferences"]).iter().any(|it| it["kind"] == "DaemonSet")
+    pub fn is_exempt(&self, namespace: &str) -> bool {
+        let owners = items(&self.metadata["ownerReferences"]).iter();
+        let kinds = owners.filter_map(|owner| owner["kind"].as_str());
+        fit::exemption(namespace, kinds, |key| self.annotation(key)).is_some()
     }
 
     /// The API server would reject a pod whose annotations we took over its limit.
@@ -63,15 +57,12 @@ impl<'a> Shape<'a> {
 
     pub fn applicant(&self, namespace: &'a str) -> Applicant<'a> {
         let labels = self.metadata["labels"].as_object().into_iter().flatten();
-        let volumes = items(&self.spec["volumes"]);
         Applicant {
             namespace,
             labels: labels
                 .filter_map(|(key, it)| Some((key.clone(), it.as_str()?.to_owned())))
                 .collect(),
-            can_gate: self.spec["nodeName"].as_str().is_none_or(str::is_empty),
-            can_wait: !self.is_windows(),
-            mounts_secrets: volumes.iter().any(|it| it["csi"]["driver"] == SECRETS_STORE_DRIVER),
+            fit: Fit::of(self.spec),
             held_by: self.held_by(),
         }
     }
@@ -97,8 +88,7 @@ impl<'a> Shape<'a> {
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
-        let spec = self.spec;
-        ["initContainers", "containers"].into_iter().flat_map(move |list| items(&spec[list]))
+        fit::containers(self.spec)
     }
 
     /// Where the waiter goes among the pod's own init containers, and whose image it runs in.
@@ -115,23 +105,5 @@ impl<'a> Shape<'a> {
             // The application's image is the one that a new release has to pull.
             None => (0, find(self.annotation(DEFAULT_CONTAINER)).unwrap_or(&regular[0])),
         }
-    }
-
-    fn is_windows(&self) -> bool {
-        let affinity = &self.spec["affinity"]["nodeAffinity"];
-        let terms =
-            &affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
-        let allows_windows = |rule: &Value| {
-            let lists = |os| items(&rule["values"]).iter().any(|it| it == os);
-            OS_LABELS.iter().any(|label| rule["key"] == *label)
-                && (rule["operator"] == "In" && lists("windows")
-                    || rule["operator"] == "NotIn" && lists("linux"))
-        };
-        let has_options = |it: &Value| !it["securityContext"]["windowsOptions"].is_null();
-        self.spec["os"]["name"] == "windows"
-            || OS_LABELS.iter().any(|label| self.spec["nodeSelector"][label] == "windows")
-            || items(terms).iter().flat_map(|it| items(&it["matchExpressions"])).any(allows_windows)
-            || has_options(self.spec)
-            || self.containers().any(has_options)
     }
 }

@@ -1,10 +1,11 @@
 //! The two init containers and two volumes that make up the waiter.
 
+use rampmeter_api::fit::items;
 use rampmeter_api::marks::{self, Role};
 use rampmeter_wait::{PROGRAM, file};
 use serde_json::{Map, Value, json};
 
-use super::shape::{Shape, VOLUME_PREFIX, is_injected, items, name};
+use super::shape::{Shape, VOLUME_PREFIX, is_injected, name};
 
 /// The user that the waiter's own image has. Any other that is not root would do.
 const NOBODY: u64 = 65_532;

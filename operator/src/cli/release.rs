@@ -20,8 +20,8 @@ use super::connect::Connect;
 use crate::pacing::{HeldPod, Setup};
 use crate::pod::{PodView, Stage};
 use crate::service::census::Census;
-use crate::service::writer::Writer;
-use crate::service::{Shared, lease, watch};
+use crate::service::events::Events;
+use crate::service::{Shared, feed, lease, writer};
 
 const POLL: Duration = Duration::from_millis(200);
 /// Pods that cannot queue yet are given this long to do so, after the queue has emptied.
@@ -91,7 +91,7 @@ pub async fn run(args: Args) -> Result<()> {
     let leases = Api::namespaced(client.clone(), &args.operator_namespace);
     let following = async {
         tokio::join!(
-            watch::pods(&shared, pods, &synced, &census),
+            feed::pods(&shared, pods, &synced, &census),
             lease::follow(&shared, leases, &args.operator_name)
         )
     };
@@ -100,13 +100,13 @@ pub async fn run(args: Args) -> Result<()> {
         let pods = shared.engine().held_pods();
         if !args.dry_run {
             let hurried = AtomicBool::new(false);
-            let writer = Writer::new(client.clone(), &args.operator_namespace, &args.operator_name);
+            let events = Events::new(client.clone(), &args.operator_namespace, &args.operator_name);
             // Two who both keep the pace would double it.
             let term_left =
                 || (hurried.load(Ordering::Relaxed) || !shared.has_live_leader()).then_some(POLL);
             tokio::select! {
                 outcome = drain(&args, &shared, &hurried) => outcome?,
-                () = async { sleep(POLL).await; writer.run(&shared, term_left).await } => {}
+                () = async { sleep(POLL).await; writer::run(&client, events, &shared, term_left).await } => {}
             }
         }
         anyhow::Ok(Outcome { dry_run: args.dry_run, pods })

@@ -8,7 +8,6 @@ use crate::clock;
 
 pub(super) const WAITER_UNAVAILABLE: &str = "WaiterUnavailable";
 const BACKING_OFF: &str = "BackingOff";
-const FULL_PACE: u32 = 1_000;
 
 /// The failure that a policy's status records, if it is about this spec and this image.
 pub(super) fn recorded_waiter_failure(policy: &ThrottlePolicy, image: &str) -> Option<String> {
@@ -42,7 +41,8 @@ impl<'a> Conditions<'a> {
     }
 
     pub fn backing_off<'b>(&mut self, buckets: impl Iterator<Item = (&'b str, &'b Level)>) {
-        let slowed: Vec<_> = buckets.filter(|(_, it)| it.pace < FULL_PACE).map(|it| it.0).collect();
+        let slowed: Vec<_> =
+            buckets.filter(|(_, it)| it.pace_percent() < 100).map(|it| it.0).collect();
         if !slowed.is_empty() {
             let message =
                 format!("pods were throttled, so {} runs slower for now", slowed.join(", "));

@@ -1,5 +1,6 @@
 //! Decides at admission whether and how to hold a pod, and what to tell it about its wait.
 
+use rampmeter_api::fit::Fit;
 use rampmeter_api::marks::{Holding, POLICY_LABEL, Stamp};
 use rampmeter_api::{DEFAULT_POOL, Hold, Mode};
 use rampmeter_host::{Nanos, SECOND};
@@ -20,10 +21,7 @@ pub(super) const BLIND_SPREAD: Nanos = 60 * SECOND;
 pub struct Applicant<'a> {
     pub namespace: &'a str,
     pub labels: Labels,
-    pub can_gate: bool,
-    pub can_wait: bool,
-    /// It fetches secrets while its volumes mount, which is before any init container.
-    pub mounts_secrets: bool,
+    pub fit: Fit,
     /// It is being admitted again, or is a copy of a pod that we held.
     pub held_by: Option<Holding>,
 }
@@ -56,23 +54,18 @@ impl Engine {
         }
         self.pools.backlog(&gated.stamp.pool)?.forget_rejected(now);
 
-        let preferred = match hold {
-            Hold::SchedulingGate => Holding::Gate,
-            Hold::InitContainer => Holding::Waiter,
-            Hold::Auto if pod.mounts_secrets => Holding::Gate,
-            Hold::Auto if gated.stamp.provisional || gated.stamp.jitter_seconds > 0 => {
-                Holding::Waiter
-            }
-            Hold::Auto if self.pools.covers(&gated) == Some(true) => Holding::Gate,
-            Hold::Auto => Holding::Waiter,
-        };
-        let possible = |holding: &Holding| match holding {
+        let is_delayed = gated.stamp.provisional || gated.stamp.jitter_seconds > 0;
+        let preferred = pod.fit.choose(hold, is_delayed).unwrap_or_else(|| {
+            if self.pools.covers(&gated) == Some(true) { Holding::Gate } else { Holding::Waiter }
+        });
+        let works = |holding| match holding {
             // Only a leader removes a gate.
-            Holding::Gate => pod.can_gate && has_leader,
-            Holding::Waiter => pod.can_wait && waiter_works,
+            Holding::Gate => has_leader,
+            Holding::Waiter => waiter_works,
         };
-        let choices = pod.held_by.into_iter().chain([preferred, Holding::Gate, Holding::Waiter]);
-        let holding = choices.into_iter().find(possible)?;
+        let mut choices =
+            pod.held_by.into_iter().chain([preferred, Holding::Gate, Holding::Waiter]);
+        let holding = choices.find(|&it| pod.fit.allows(it) && works(it))?;
 
         basis.treatment = Treatment::Held(holding);
         let terms = self.pools.terms(&self.catalog, basis);
@@ -112,7 +105,7 @@ impl Engine {
             let reason = format!(
                 "Waiting up to {POLICY_PATIENCE_SECONDS} s for ThrottlePolicy {policy} to be created."
             );
-            (reason, WAITER_GRACE + self.pools.jitter(BLIND_SPREAD, now))
+            (reason, WAITER_GRACE + self.pools.guest.jitter(BLIND_SPREAD, now))
         } else if let (Some(live), Some((bucket, gap))) = (live, terms.bottleneck) {
             let (ahead, bucket) = (live.backlog.ahead_of(terms), &live.pool.buckets[bucket]);
             let burst = f64::from(bucket.limit.shared_burst()) / bucket.limit.shared_rate();
@@ -123,10 +116,11 @@ impl Engine {
                 "Paced by ThrottlePolicy {policy}, on bucket {} of pool {pool}: a wait of about {wait:.0} s.",
                 bucket.name
             );
-            let turn = WAITER_GRACE + ahead.in_all.saturating_mul(2) + self.pools.jitter(gap, now);
+            let turn =
+                WAITER_GRACE + ahead.in_all.saturating_mul(2) + self.pools.guest.jitter(gap, now);
             (reason, turn.min(seconds(*max_wait_seconds)) + jitter)
         } else {
-            let delay = self.pools.jitter(jitter, now);
+            let delay = self.pools.guest.jitter(jitter, now);
             (
                 format!(
                     "Delayed by ThrottlePolicy {policy}: a random wait of up to {jitter_seconds} s."

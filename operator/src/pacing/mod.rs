@@ -10,10 +10,12 @@ mod backlog;
 mod command;
 mod conditions;
 mod duty;
+mod guest;
 mod intake;
 mod pools;
 mod report;
 mod sighting;
+mod survey;
 mod tracked;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,10 +25,12 @@ use rampmeter_host::{Fault, MILLISECOND, Nanos, Program};
 use rustc_hash::FxHashMap;
 
 pub use self::command::{Command, Note, PodRef, PodWrite, Subject};
+use self::guest::Guest;
 pub use self::intake::{Applicant, Ticket};
 use self::pools::Pools;
-pub use self::report::{HeldPod, Report};
+pub use self::report::Report;
 pub use self::sighting::Source;
+pub use self::survey::HeldPod;
 use self::tracked::{Observation, PodId, Standing, Tracked};
 use crate::catalog::{Catalog, Labels};
 use crate::metrics::Metrics;
@@ -70,7 +74,7 @@ impl Engine {
     pub fn new(now: Nanos, setup: Setup, metrics: Metrics) -> Self {
         Self {
             catalog: Catalog::default(),
-            pools: Pools::new(now, setup.program, setup.fallback, setup.seed),
+            pools: Pools::new(Guest::new(now, setup.program, setup.fallback, setup.seed)),
             pods: FxHashMap::default(),
             timers: BTreeSet::new(),
             leading: false,
@@ -188,7 +192,7 @@ impl Engine {
 
     /// Treats a fault as a failover. Public so that tests can inject one.
     pub fn core_failed(&mut self, now: Nanos, fault: &Fault) {
-        let replaced = self.pools.fall_back();
+        let replaced = self.pools.guest.fall_back();
         self.begin_term(now);
         self.metrics.core_faults.inc();
         let remedy = if replaced { "the built-in component replaces it" } else { "restarted it" };
@@ -199,7 +203,7 @@ impl Engine {
 
     /// Does what is due, with about `room` writes at most, so that each is made just in time.
     pub fn tick(&mut self, now: Nanos, room: usize) -> Tick {
-        if let Some(fault) = self.pools.take_fault(now) {
+        if let Some(fault) = self.pools.guest.due_fault(now) {
             self.core_failed(now, &fault);
         }
         while let Some(&(due, id)) = self.timers.first()

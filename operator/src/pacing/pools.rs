@@ -1,34 +1,16 @@
-//! The pools that pods draw on, each with a scheduler in the wasm core. Every call into it is here.
+//! The pools that pods draw on, each with a scheduler in the wasm core.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rampmeter_host::{
-    BackoffPolicy, Budget, Config, Core, Draw, Event, Fault, Forecast, Level, Nanos, Pod, Program,
-    SECOND, Scheduler,
-};
+use rampmeter_host::{Config, Draw, Event, Forecast, Level, Nanos, Pod, SECOND, Scheduler};
 use rampmeter_quota::Pool;
 use rustc_hash::FxHashMap;
 
 use super::backlog::{Backlog, Share};
+use super::guest::Guest;
 use super::tracked::{Basis, PodId, Terms, Tracked, Treatment};
 use crate::catalog::Catalog;
-
-/// A core that fails again at once is restarted no more often than this.
-const RESTART_PAUSE: Nanos = SECOND;
-
-/// An instance of the component. After a fault it answers nothing until it is restarted.
-struct Guest {
-    core: Result<Core, Fault>,
-    started: Nanos,
-    seed: u64,
-}
-
-impl Guest {
-    fn ask<T>(&mut self, call: impl FnOnce(&mut Core) -> Result<T, Fault>) -> Option<T> {
-        call(self.core.as_mut().ok()?).map_err(|fault| self.core = Err(fault)).ok()
-    }
-}
 
 #[derive(Default)]
 struct Queue {
@@ -82,47 +64,28 @@ pub struct LivePool {
 }
 
 pub struct Pools {
-    program: Program,
-    fallback: Option<Program>,
-    guest: Guest,
+    pub guest: Guest,
     live: BTreeMap<String, LivePool>,
     /// Takes turns, so that one pool cannot use up all the room for writes.
     first_served: usize,
 }
 
 impl Pools {
-    pub fn new(now: Nanos, program: Program, fallback: Option<Program>, seed: u64) -> Self {
-        let guest = Guest { core: Core::new(&program, Budget::SERVICE), started: now, seed };
-        Self { program, fallback, guest, live: BTreeMap::new(), first_served: 0 }
+    pub fn new(guest: Guest) -> Self {
+        Self { guest, live: BTreeMap::new(), first_served: 0 }
     }
 
     /// A new instance, with empty buckets and no pods.
     pub fn restart(&mut self, now: Nanos) {
-        self.guest.core = Core::new(&self.program, Budget::SERVICE);
-        self.guest.started = now;
+        self.guest.restart(now);
         for live in self.live.values_mut() {
             (live.enforced, live.observed) = Default::default();
         }
     }
 
-    pub fn take_fault(&mut self, now: Nanos) -> Option<Fault> {
-        let fault = self.guest.core.as_ref().err()?;
-        (self.fallback.is_some() || now >= self.guest.started + RESTART_PAUSE)
-            .then(|| fault.clone())
-    }
-
-    /// Gives up on a user's component, if one is in use.
-    pub fn fall_back(&mut self) -> bool {
-        self.fallback.take().map(|built_in| self.program = built_in).is_some()
-    }
-
     pub fn wake_at(&self) -> Option<Nanos> {
-        if self.guest.core.is_err() {
-            return Some(if self.fallback.is_some() {
-                0
-            } else {
-                self.guest.started + RESTART_PAUSE
-            });
+        if let Some(time) = self.guest.restart_at() {
+            return Some(time);
         }
         let queues = self.live.values().flat_map(|live| [&live.enforced, &live.observed]);
         queues.filter_map(|it| if it.news.is_empty() { it.wake_at } else { Some(0) }).min()
@@ -244,18 +207,6 @@ impl Pools {
     pub fn outlook(&mut self, now: Nanos, name: &str) -> Option<(Vec<Level>, Vec<Forecast>)> {
         let scheduler = self.live.get(name)?.enforced.scheduler?;
         self.guest.ask(|core| Ok((core.levels(scheduler, now)?, core.forecasts(scheduler, now)?)))
-    }
-
-    pub fn jitter(&mut self, max: Nanos, seed: u64) -> Nanos {
-        if max == 0 {
-            return 0;
-        }
-        self.guest.ask(|core| core.jitter(max, seed)).map_or(max, |delay| delay.min(max))
-    }
-
-    pub fn backoff(&mut self, policy: BackoffPolicy, failure: u32, seed: u64) -> Nanos {
-        let delay = self.guest.ask(|core| core.delay(policy, failure, seed)).flatten();
-        delay.map_or(policy.cap, |delay| delay.min(policy.cap))
     }
 }
 

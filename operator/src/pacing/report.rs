@@ -1,22 +1,17 @@
-//! Sums up the tracked pods as the status of each policy and pool.
+//! The status of each policy and pool.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use rampmeter_api::{
-    BucketStatus, ObservedWaits, QuotaPoolStatus, ThrottlePolicy, ThrottlePolicyStatus,
-};
-use rampmeter_host::{Forecast, Level, Nanos, SECOND};
+use rampmeter_api::{BucketStatus, QuotaPoolStatus, ThrottlePolicy, ThrottlePolicyStatus};
+use rampmeter_host::{Level, Nanos, SECOND};
 use rampmeter_quota::Pool;
-use rustc_hash::FxHashMap;
 
 use super::Engine;
 use super::conditions::{Conditions, WAITER_UNAVAILABLE};
-use super::tracked::{Observation, Standing, Tracked, Treatment};
+use super::survey::{Outlook, Tally};
 use crate::catalog::PoolEntry;
 use crate::clock;
-use crate::metrics::PoolSample;
-use crate::pod::Stage;
 
 /// The statuses that differ from what the objects show.
 #[derive(Debug, Default)]
@@ -26,83 +21,12 @@ pub struct Report {
     pub pools: Vec<(String, QuotaPoolStatus)>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-pub struct HeldPod {
-    pub namespace: String,
-    pub name: String,
-    pub policy: String,
-    pub hold: &'static str,
-}
-
-#[derive(Default)]
-struct Tally<'a> {
-    waiting: u32,
-    /// Those of the waiting pods that the forecast knows of.
-    queued: u32,
-    released: u32,
-    unpaced: u32,
-    longest: Option<Forecast>,
-    /// The time between two releases, for pods that have yet to join the queue.
-    gap: Nanos,
-    observed: Option<ObservedWaits>,
-    rivals: BTreeSet<&'a str>,
-}
-
-#[derive(Default)]
-struct Outlook {
-    levels: Vec<Level>,
-    forecasts: FxHashMap<u64, Forecast>,
-    waiting: u32,
-    longest_wait: Nanos,
-}
-
 impl Engine {
-    /// How many pods are at a stage that `which` accepts, leaving out those that were never held.
-    pub fn count_pods(&self, which: impl Fn(Stage) -> bool) -> usize {
-        self.pods
-            .values()
-            .filter(|pod| pod.terms.holding().is_some() && which(pod.facts.stage))
-            .count()
-    }
-
-    pub fn held_pods(&self) -> Vec<HeldPod> {
-        let held = self.pods.values().filter(|pod| pod.facts.stage.is_held());
-        let mut pods: Vec<_> = held
-            .filter_map(|pod| {
-                Some(HeldPod {
-                    namespace: pod.terms.namespace.clone(),
-                    name: pod.name.to_string(),
-                    policy: pod.terms.stamp.policy.clone(),
-                    hold: pod.terms.holding()?.label(),
-                })
-            })
-            .collect();
-        pods.sort_unstable();
-        pods
-    }
-
-    /// Also brings the gauges up to date.
     pub fn report(&mut self, now: Nanos) -> Report {
-        let mut outlooks = BTreeMap::new();
-        for (name, _) in self.catalog.pools() {
-            let (levels, forecasts) = self.pools.outlook(now, name).unwrap_or_default();
-            let forecasts = forecasts.into_iter().map(|it| (it.workload, it)).collect();
-            outlooks.insert(name, Outlook { levels, forecasts, ..Outlook::default() });
-        }
-        let mut tallies: FxHashMap<(&str, &str), Tally> = FxHashMap::default();
-        for pod in self.pods.values() {
-            let namespace = pod.terms.namespace.as_str();
-            let tally = tallies.entry((namespace, &pod.terms.stamp.policy)).or_default();
-            tally.add(now, pod, outlooks.get_mut(pod.terms.stamp.pool.as_str()));
-            for rival in &pod.rivals {
-                let others = pod.rivals.iter().filter(|other| *other != rival).map(String::as_str);
-                tallies.entry((namespace, rival)).or_default().rivals.extend(others);
-            }
-        }
-
+        let outlooks = self.outlooks(now);
+        let mut tallies = self.tallies(&outlooks);
         let mut report = Report::default();
         let mut in_use: BTreeSet<(&str, usize)> = BTreeSet::new();
-        let mut not_ready = 0;
         for (namespace, policy) in self.catalog.policies() {
             let tally = tallies.remove(&(namespace, policy.name())).unwrap_or_default();
             let pool = self.catalog.pool_for(namespace, &policy.spec.pool).ok().map(|it| &it.pool);
@@ -110,24 +34,17 @@ impl Engine {
             in_use.extend(cost.iter().map(|&(bucket, _)| (policy.spec.pool.as_str(), bucket)));
             let levels = outlooks.get(policy.spec.pool.as_str()).map_or(&[][..], |it| &it.levels);
             let status = self.policy_status(now, (namespace, policy), tally, pool, &cost, levels);
-            not_ready += i64::from(status.conditions[0].status == "False");
             if policy.status.as_ref() != Some(&status) {
                 report.policies.push((namespace.to_owned(), policy.name().to_owned(), status));
             }
         }
-        let mut samples = Vec::new();
-        for ((name, entry), outlook) in self.catalog.pools().zip(outlooks.into_values()) {
+        for ((name, entry), outlook) in self.catalog.pools().zip(outlooks.values()) {
             let status =
-                pool_status(now, entry, &outlook, |bucket| in_use.contains(&(name, bucket)));
+                pool_status(now, entry, outlook, |bucket| in_use.contains(&(name, bucket)));
             if entry.object.as_ref().is_some_and(|it| it.status.as_ref() != Some(&status)) {
                 report.pools.push((name.to_owned(), status));
             }
-            let buckets = entry.pool.buckets.iter().map(|it| it.name.as_str()).zip(outlook.levels);
-            let Outlook { waiting, longest_wait, .. } = outlook;
-            samples.push(PoolSample { name, waiting, longest_wait, buckets: buckets.collect() });
         }
-        self.metrics.policies_not_ready.set(not_ready);
-        self.metrics.sample_pools(if self.leading { &samples } else { &[] });
         report
     }
 
@@ -207,36 +124,6 @@ impl Engine {
     }
 }
 
-impl Tally<'_> {
-    fn add(&mut self, now: Nanos, pod: &Tracked, outlook: Option<&mut Outlook>) {
-        if let (Observation::WouldWait(wait), Treatment::Observed) =
-            (pod.observation, pod.terms.treatment)
-        {
-            let observed = self.observed.get_or_insert_default();
-            observed.pods += 1;
-            observed.delayed += u32::from(wait >= SECOND);
-            observed.longest_wait_seconds =
-                observed.longest_wait_seconds.max((wait / SECOND) as u32);
-        }
-        if !pod.is_paced() {
-            self.unpaced += u32::from(pod.facts.stage == Stage::Started);
-        } else if !pod.facts.stage.is_held() || matches!(pod.standing, Standing::Flying(_)) {
-            self.released += 1;
-        } else {
-            self.waiting += 1;
-            self.queued += u32::from(pod.standing == Standing::Queued);
-            self.gap = self.gap.max(pod.terms.bottleneck.map_or(0, |(_, gap)| gap));
-            let Some(outlook) = outlook else { return };
-            outlook.waiting += 1;
-            if pod.facts.stage == Stage::Waiting {
-                outlook.longest_wait = outlook.longest_wait.max(now.saturating_sub(pod.since));
-            }
-            let forecast = outlook.forecasts.get(&pod.workload()).copied();
-            self.longest = self.longest.into_iter().chain(forecast).max_by_key(|it| it.wait);
-        }
-    }
-}
-
 fn pool_status(
     now: Nanos,
     entry: &PoolEntry,
@@ -257,7 +144,7 @@ fn pool_status(
         BucketStatus {
             available: level.map(|it| it.available),
             wanted: level.map(|it| it.wanted),
-            pace_percent: level.map(|it| it.pace / 10),
+            pace_percent: level.map(|it| it.pace_percent()),
             ..bucket.into()
         }
     });

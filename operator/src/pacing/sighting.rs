@@ -115,6 +115,7 @@ impl Engine {
             retry_at: 0,
             evict_at: None,
             extended_to: 0,
+            repeat_extension_at: None,
             observation: if is_rehearsed { Observation::Pending(now) } else { Observation::None },
         };
         if is_news && facts.stage == Stage::Waiting {
@@ -133,7 +134,7 @@ impl Engine {
             }
         }
         if rerun {
-            pod.extended_to = 0;
+            (pod.extended_to, pod.repeat_extension_at) = (0, None);
         }
 
         let policy = || (pod.terms.namespace.clone(), pod.terms.stamp.policy.clone());

@@ -89,6 +89,8 @@ pub struct Flight {
     pub patches: u32,
     pub next_patch: Nanos,
     pub stalled: bool,
+    /// It has yet to be seen free and on a node, and the core has not been told that this is late.
+    pub in_transit: bool,
     /// The core has to be told of it, as a pod that is already on its way.
     pub unannounced: bool,
 }
@@ -96,7 +98,15 @@ pub struct Flight {
 impl Flight {
     pub fn begin(now: Nanos, pod: &Tracked, unannounced: bool) -> Self {
         let run = pod.facts.waiter_run;
-        Self { since: now, run, patches: 0, next_patch: now, stalled: false, unannounced }
+        Self {
+            since: now,
+            run,
+            patches: 0,
+            next_patch: now,
+            stalled: false,
+            in_transit: true,
+            unannounced,
+        }
     }
 }
 
@@ -134,6 +144,8 @@ pub struct Tracked {
     pub evict_at: Option<Nanos>,
     /// The latest deadline that we know its waiter to have been sent.
     pub extended_to: Nanos,
+    /// When to send that again.
+    pub repeat_extension_at: Option<Nanos>,
     pub observation: Observation,
 }
 
@@ -158,7 +170,7 @@ impl Tracked {
 
     pub fn for_core(&self) -> (Profile, Pod) {
         let site = match self.terms.holding() {
-            Some(Holding::Waiter) => self.facts.node,
+            Some(Holding::Waiter) => self.facts.node.map_or(0, Into::into),
             Some(Holding::Gate) => self.facts.owner.unwrap_or(self.id),
             None => self.id,
         };
@@ -175,6 +187,13 @@ impl Tracked {
             && stamp.calls.is_empty()
             && !stamp.provisional
             && self.facts.waiter_deadline <= seconds(stamp.jitter_seconds)
+    }
+
+    /// It is held, and has not been given its turn.
+    pub fn is_waiting(&self) -> bool {
+        self.terms.holding().is_some()
+            && self.facts.stage.is_held()
+            && !matches!(self.standing, Standing::Flying(_))
     }
 
     /// Whether it was, or will be, started by the rules of its policy.

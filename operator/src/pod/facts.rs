@@ -1,5 +1,7 @@
 //! How far a pod has come, and what went wrong on the way, judged from the object alone.
 
+use std::num::NonZeroU64;
+
 use rampmeter_api::marks::{Holding, Role};
 use rampmeter_host::{MILLISECOND, Nanos};
 use rampmeter_quota::is_throttling_error;
@@ -50,7 +52,7 @@ pub struct Facts {
     pub owner: Option<u64>,
     /// Its owner would make a new pod in its place.
     pub replaceable: bool,
-    pub node: u64,
+    pub node: Option<NonZeroU64>,
     /// It asks not to be held.
     pub skip: bool,
     /// It carries a grant, so a release was ours.
@@ -109,7 +111,7 @@ impl Facts {
             priority: pod.spec.priority.unwrap_or(0),
             owner: controller.map(|owner| id_of(&owner.uid)),
             replaceable: controller.is_some_and(|it| REPLACING_OWNERS.contains(&it.kind.as_str())),
-            node: id_of(&pod.spec.node_name),
+            node: pod.spec.node_name.as_ref().and_then(|name| NonZeroU64::new(id_of(name))),
             skip: pod.annotations.skip.as_deref() == Some("true"),
             granted: grant.is_some(),
             runs,

@@ -2,14 +2,18 @@
 
 pub(crate) mod census;
 mod certificates;
+pub(crate) mod events;
+pub(crate) mod feed;
 pub(crate) mod lease;
 mod probes;
 mod run;
 mod status;
-pub(crate) mod watch;
+mod watch;
+mod webhook;
 pub(crate) mod writer;
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use rampmeter_host::Nanos;
 use tokio::sync::Notify;
@@ -19,6 +23,9 @@ pub use self::run::{Args, run};
 use crate::clock::Clock;
 use crate::metrics::Metrics;
 use crate::pacing::{Engine, Setup};
+
+/// The API server answers or gives up within a minute, and our watches end sooner than that.
+const SILENCE: Duration = Duration::from_secs(65);
 
 /// What the operator's tasks have in common.
 pub struct Shared {
@@ -69,5 +76,7 @@ impl Shared {
 /// A client that never retries by itself: a late retry would bunch releases or outlive the Lease.
 pub(crate) fn client(mut config: kube::Config) -> kube::Result<kube::Client> {
     config.default_retry = false;
+    // kube's watcher has no deadline for its lists, so one on a dead connection would never end.
+    (config.read_timeout, config.reset_reader_on_write) = (Some(SILENCE), true);
     config.try_into()
 }

@@ -24,8 +24,7 @@ pub async fn serve(
     let probed = Arc::clone(&shared);
     let liveness = move || async move { probed.engine().revision().to_string() };
     let metrics = move || async move {
-        let mut engine = shared.engine();
-        engine.report(shared.now());
+        shared.engine().sample_gauges(shared.now());
         ([(header::CONTENT_TYPE, OPEN_METRICS)], shared.metrics.encode())
     };
     let app = Router::new()

@@ -15,14 +15,15 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::certificates::Keeper;
+use super::events::Events;
 use super::lease::{self, Candidate};
-use super::writer::Writer;
-use super::{Shared, probes, status, watch};
-use crate::admission::{self, Settings};
+use super::{Shared, feed, probes, status, webhook, writer};
+use crate::admission::Settings;
 use crate::pacing::{Note, Setup, Subject};
 
 /// The API server goes on calling a stopping replica until the Service's endpoints catch up.
 const LINGER: Duration = Duration::from_secs(3);
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -63,8 +64,8 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let client = super::client(kube::Config::infer().await?)?;
-    let mut writer = Writer::new(client.clone(), &args.namespace, &args.name);
-    let shared = start_engine(&args, &mut writer)?;
+    let mut events = Events::new(client.clone(), &args.namespace, &args.name);
+    let shared = start_engine(&args, &mut events)?;
     let candidate = Candidate {
         client: client.clone(),
         namespace: args.namespace.clone(),
@@ -86,7 +87,7 @@ pub async fn run(args: Args) -> Result<()> {
         let leases = Api::namespaced(client.clone(), &args.namespace);
         let announce_ready = async { ready.send_replace(server.listening().await.is_some()) };
         tokio::join!(
-            watch::everything(&shared, &client, &synced),
+            feed::everything(&shared, &client, &synced),
             lease::follow(&shared, leases, &args.name),
             keeper(&args, &client, &shared).run(&tls),
             announce_ready,
@@ -98,7 +99,7 @@ pub async fn run(args: Args) -> Result<()> {
         let term_left = || shared.lease.borrow().term_left(&args.identity);
         tokio::join!(
             candidate.campaign(&shared),
-            writer.run(&shared, term_left),
+            writer::run(&client, events, &shared, term_left),
             status::publish(&shared, &client)
         )
     };
@@ -111,17 +112,19 @@ pub async fn run(args: Args) -> Result<()> {
         tracing::info!("stopping");
         ready.send_replace(false);
         let _ = tokio::join!(timeout(LINGER, candidate.resign()), sleep(LINGER));
-        server.graceful_shutdown(Some(Duration::from_secs(1)));
-        std::future::pending::<()>().await;
+        server.graceful_shutdown(Some(LAST_ANSWERS));
+        // A server that never began to listen does not end by itself.
+        sleep(LAST_ANSWERS).await;
     };
     tokio::select! {
         Some(outcome) = serving.join_next() => outcome?,
-        _ = async { tokio::join!(following, until_stopped) } => bail!("the watches ended"),
+        () = until_stopped => Ok(()),
+        _ = following => bail!("the watches ended"),
     }
 }
 
 /// A user's component that cannot be loaded is reported, and the built-in one is used.
-fn start_engine(args: &Args, writer: &mut Writer) -> Result<Arc<Shared>> {
+fn start_engine(args: &Args, events: &mut Events) -> Result<Arc<Shared>> {
     let built_in = Program::built_in()?;
     let load = |path: &Path| -> Result<_> { Ok(Program::load(&std::fs::read(path)?)?) };
     let custom =
@@ -141,7 +144,7 @@ fn start_engine(args: &Args, writer: &mut Writer) -> Result<Arc<Shared>> {
     if let Some(Err(error)) = custom {
         shared.metrics.core_faults.inc();
         let message = format!("{error:#}; the built-in component replaces it");
-        writer.publish(Note::warning(Subject::Operator, "ComponentFailed", message));
+        events.publish(Note::warning(Subject::Operator, "ComponentFailed", message));
     }
     Ok(shared)
 }
@@ -170,7 +173,7 @@ fn serve_webhook(
         synced.wait_for(|&synced| synced).await?;
         let tls = tls.wait_for(Option::is_some).await?.clone().context("no certificate")?;
         tracing::info!(%address, "admitting pods");
-        let serving = admission::server::serve(address, tls, server, shared, settings);
+        let serving = webhook::serve(address, tls, server, shared, settings);
         serving.await.with_context(|| format!("cannot serve on {address}"))
     }
 }

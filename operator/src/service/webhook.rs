@@ -17,9 +17,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tower_http::timeout::TimeoutLayer;
 
-use super::Settings;
+use super::Shared;
+use crate::admission::{self, Settings};
 use crate::pacing::Applicant;
-use crate::service::Shared;
 
 /// The API server accepts no object over 3 MiB.
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -86,7 +86,8 @@ async fn review(State(webhook): State<Arc<Webhook>>, body: Bytes) -> Response {
             let dry_run = request.dry_run == Some(true);
             shared.engine().admit(shared.now(), applicant, shared.has_live_leader(), dry_run)
         };
-        let patch = super::mutate(&webhook.settings, &request.namespace, &request.object, decide);
+        let patch =
+            admission::mutate(&webhook.settings, &request.namespace, &request.object, decide);
         if !patch.is_empty() {
             response["patchType"] = json!("JSONPatch");
             response["patch"] = json!(ByteString(Value::from(patch).to_string().into_bytes()));

@@ -3,129 +3,61 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{ObjectReference, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, Preconditions};
-use kube::runtime::events::{Event, EventType, Recorder};
 use kube::{Api, Client};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Shared;
-use crate::pacing::{Command, Note, PodRef, PodWrite, Subject};
+use super::events::Events;
+use crate::pacing::{Command, PodRef, PodWrite};
 use crate::pod::PodView;
 
 /// Tokens are granted only while there is room to write at once.
 const CONCURRENT_WRITES: usize = 32;
 /// A release that takes longer than this is no longer the one that was planned.
 const WRITE_DEADLINE: Duration = Duration::from_secs(3);
-/// Events of each type that may be written in one period. Status and metrics count every pod.
-const EVENTS_PER_PERIOD: u32 = 30;
-const EVENT_PERIOD: Duration = Duration::from_secs(30);
-/// The API server refuses a longer note.
-const MAX_EVENT_BYTES: usize = 1_024;
 
-pub struct Writer {
-    client: Client,
-    recorder: Recorder,
-    /// What Events about the operator itself are attached to.
-    operator: ObjectReference,
-    period_start: Instant,
-    /// Normal Events and warnings in this period.
-    events: [u32; 2],
-}
-
-impl Writer {
-    pub fn new(client: Client, namespace: &str, name: &str) -> Self {
-        let operator = ObjectReference {
-            api_version: Some("apps/v1".to_owned()),
-            kind: Some("Deployment".to_owned()),
-            namespace: Some(namespace.to_owned()),
-            name: Some(name.to_owned()),
-            ..ObjectReference::default()
+/// Never returns. `term_left` says for how much longer this process may release, if it may.
+pub async fn run(
+    client: &Client,
+    mut events: Events,
+    shared: &Arc<Shared>,
+    term_left: impl Fn() -> Option<Duration>,
+) {
+    let mut writes = JoinSet::new();
+    loop {
+        while writes.try_join_next().is_some() {}
+        let room = CONCURRENT_WRITES.saturating_sub(writes.len());
+        let (tick, term_left) = {
+            let mut engine = shared.engine();
+            let (now, term_left) = (shared.now(), term_left());
+            if term_left.is_some() != engine.is_leading() {
+                tracing::info!(leading = term_left.is_some(), "leadership changed");
+                engine.set_leading(now, term_left.is_some());
+            }
+            (engine.tick(now, room), term_left)
         };
-        let recorder = Recorder::new(client.clone(), "rampmeter".into());
-        Self { client, recorder, operator, period_start: Instant::now(), events: [0; 2] }
-    }
-
-    /// Never returns. `term_left` says for how much longer this process may release, if it may.
-    pub async fn run(mut self, shared: &Arc<Shared>, term_left: impl Fn() -> Option<Duration>) {
-        let mut writes = JoinSet::new();
-        loop {
-            while writes.try_join_next().is_some() {}
-            let room = CONCURRENT_WRITES.saturating_sub(writes.len());
-            let (tick, term_left) = {
-                let mut engine = shared.engine();
-                let (now, term_left) = (shared.now(), term_left());
-                if term_left.is_some() != engine.is_leading() {
-                    tracing::info!(leading = term_left.is_some(), "leadership changed");
-                    engine.set_leading(now, term_left.is_some());
+        for command in tick.commands {
+            match command {
+                Command::Write(write) => {
+                    writes.spawn(patch(client.clone(), Arc::clone(shared), write));
                 }
-                (engine.tick(now, room), term_left)
-            };
-            for command in tick.commands {
-                match command {
-                    Command::Write(write) => {
-                        writes.spawn(patch(self.client.clone(), Arc::clone(shared), write));
-                    }
-                    Command::Evict(pod) => {
-                        writes.spawn(evict(self.client.clone(), pod));
-                    }
-                    Command::Note(note) => self.publish(note),
+                Command::Evict(pod) => {
+                    writes.spawn(evict(client.clone(), pod));
                 }
-            }
-            let has_room = writes.len() < CONCURRENT_WRITES;
-            let due = tick.wake_at.filter(|_| has_room).map(|time| shared.clock.instant(time));
-            let wake_at = due.into_iter().chain(term_left.map(|left| Instant::now() + left)).min();
-            tokio::select! {
-                () = shared.changed.notified() => {}
-                Some(_) = writes.join_next(), if !has_room => {}
-                () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
+                Command::Note(note) => events.publish(note),
             }
         }
-    }
-
-    pub fn publish(&mut self, Note { subject, is_warning, reason, mut message }: Note) {
-        if self.period_start.elapsed() > EVENT_PERIOD {
-            (self.period_start, self.events) = (Instant::now(), [0; 2]);
+        let has_room = writes.len() < CONCURRENT_WRITES;
+        let due = tick.wake_at.filter(|_| has_room).map(|time| shared.clock.instant(time));
+        let wake_at = due.into_iter().chain(term_left.map(|left| Instant::now() + left)).min();
+        tokio::select! {
+            () = shared.changed.notified() => {}
+            Some(_) = writes.join_next(), if !has_room => {}
+            () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
         }
-        let count = &mut self.events[usize::from(is_warning)];
-        *count += 1;
-        let reference = match subject {
-            Subject::Operator => self.operator.clone(),
-            Subject::Pod(_) if *count > EVENTS_PER_PERIOD => return,
-            Subject::Pod(PodRef { namespace, name, uid }) => ObjectReference {
-                api_version: Some("v1".to_owned()),
-                kind: Some("Pod".to_owned()),
-                namespace: Some(namespace),
-                name: Some(name),
-                uid: Some(uid),
-                ..ObjectReference::default()
-            },
-        };
-        if is_warning {
-            tracing::warn!(
-                namespace = reference.namespace,
-                name = reference.name,
-                reason,
-                "{message}"
-            );
-        }
-        message.truncate(message.floor_char_boundary(MAX_EVENT_BYTES));
-        let event = Event {
-            type_: if is_warning { EventType::Warning } else { EventType::Normal },
-            reason: reason.to_owned(),
-            note: Some(message),
-            action: "Pace".to_owned(),
-            secondary: None,
-        };
-        let recorder = self.recorder.clone();
-        tokio::spawn(async move {
-            if let Ok(Err(error)) =
-                timeout(WRITE_DEADLINE, recorder.publish(&event, &reference)).await
-            {
-                tracing::debug!(%error, "cannot write an Event");
-            }
-        });
     }
 }
 

@@ -2,6 +2,7 @@
 
 use rampmeter::metrics::Metrics;
 use rampmeter::pacing::{Applicant, Command, Engine, PodWrite, Setup, Source};
+use rampmeter_api::fit::Fit;
 use rampmeter_api::marks::{self, Holding};
 use rampmeter_api::{QuotaPool, ThrottlePolicy};
 use rampmeter_host::{Nanos, Program, SECOND};
@@ -60,37 +61,54 @@ fn applicant() -> Applicant<'static> {
     Applicant {
         namespace: "shop",
         labels: Default::default(),
-        can_gate: true,
-        can_wait: true,
-        mounts_secrets: false,
+        fit: Fit::of(&json!({})),
         held_by: None,
     }
 }
 
-#[test]
-fn a_waiters_deadline_is_pushed_back_in_time_and_with_few_writes_until_max_wait() {
-    let mut engine = leader();
+/// A pod whose waiter has run for `seconds`, on the bucket that has no token for an hour.
+fn waiter(seconds: u64, deadline_ms: &str) -> Value {
     let stamp = json!({"policy": "app", "pool": "default", "calls": {"db:Connect": 1}, "maxWaitSeconds": 1000});
-    show(
-        &mut engine,
-        json!({
-            "metadata": {
-                "uid": "1",
-                "labels": {marks::HOLD_LABEL: "waiter"},
-                "annotations": {marks::STAMP_ANNOTATION: stamp.to_string(), marks::DEADLINE_ANNOTATION: "50000"},
-            },
-            "spec": {"initContainers": [{"name": "rampmeter-wait", "args": marks::Role::Wait.args()}]},
-            "status": {"initContainerStatuses": [{"name": "rampmeter-wait", "state": {"running": {}}}]},
-        }),
-    );
-    let writes = writes(&mut engine, 1_001);
-    let release = writes.iter().position(|(_, write)| write.is_release).unwrap();
-    let mut deadline = 50;
-    for (second, write) in &writes[..release] {
-        assert!(second + 20 < deadline);
-        deadline = write.annotations[0].1.as_ref().unwrap().parse::<u64>().unwrap() / 1_000;
+    let running = json!({"startedAt": rampmeter::clock::timestamp(START - seconds * SECOND)});
+    json!({
+        "metadata": {
+            "uid": "1",
+            "labels": {marks::HOLD_LABEL: "waiter"},
+            "annotations": {marks::STAMP_ANNOTATION: stamp.to_string(), marks::DEADLINE_ANNOTATION: deadline_ms},
+        },
+        "spec": {"initContainers": [{"name": "rampmeter-wait", "args": marks::Role::Wait.args()}]},
+        "status": {"initContainerStatuses": [{"name": "rampmeter-wait", "state": {"running": running}}]},
+    })
+}
+
+#[test]
+fn a_waiters_deadline_is_pushed_back_in_time_and_twice_over_until_max_wait() {
+    let mut engine = leader();
+    show(&mut engine, waiter(0, "50000"));
+    let mut deadlines = Vec::new();
+    for second in 0..1_000 {
+        let now = START + second * SECOND;
+        for command in engine.tick(now, 32).commands {
+            let Command::Write(write) = command else { continue };
+            let deadline = write.annotations[0].1.clone().unwrap();
+            engine.pod_seen(
+                now,
+                &serde_json::from_value(waiter(0, &deadline)).unwrap(),
+                Source::Watch,
+            );
+            deadlines.push((second, deadline.parse::<u64>().unwrap()));
+        }
     }
-    assert_eq!((release, deadline, writes[release].0), (5, 1_000, 1_000));
+    assert_eq!(deadlines[..4], [(25, 100_000), (30, 100_001), (76, 200_002), (81, 200_003)]);
+    assert_eq!((deadlines.len(), deadlines[9].1), (10, 1_000_001));
+}
+
+#[test]
+fn an_extension_counts_from_the_waiters_start_and_is_repeated_until_it_shows() {
+    let mut engine = leader();
+    show(&mut engine, waiter(20, "50000"));
+    let seconds: Vec<_> = writes(&mut engine, 21).iter().map(|(second, _)| *second).collect();
+    assert_eq!(seconds, [5, 10, 15, 20]);
 }
 
 #[test]
@@ -147,7 +165,12 @@ fn with_no_live_leader_nothing_new_is_gated() {
     );
     assert_eq!(engine.admit(START, &applicant(), false, false).unwrap().holding, Holding::Waiter);
     assert_eq!(
-        engine.admit(START, &Applicant { can_wait: false, ..applicant() }, false, false),
+        engine.admit(
+            START,
+            &Applicant { fit: Fit::of(&json!({"os": {"name": "windows"}})), ..applicant() },
+            false,
+            false
+        ),
         None
     );
 }

@@ -49,8 +49,6 @@ fn follows_a_pod_from_its_mesh_through_the_wait_to_its_start() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn a_running_waiter_waits_until_it_has_a_grant_for_this_run(
         grant in "[uv/0-9]{0,12}",

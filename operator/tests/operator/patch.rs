@@ -108,8 +108,6 @@ fn any_json() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn any_series_of_holds_applies_and_can_be_undone(original in pods(), choices in prop::collection::vec(choices(), 1..4)) {
         let mut pod = original.clone();

@@ -31,7 +31,7 @@ fn a_held_pod_is_understood_and_freed() {
 
     let mut engine = leader();
     show(&mut engine, stored(2));
-    let (_, write) = writes(&mut engine, 10).remove(0);
+    let (_, write) = writes(&mut engine, 10).into_iter().find(|(_, it)| it.is_release).unwrap();
     let grant = &write.patch()["metadata"]["annotations"]["rampmeter.dev/grant"];
     assert!(grant.as_str().unwrap().starts_with("7c1e/1798761600001/"), "{grant}");
 }

@@ -105,12 +105,6 @@ fn installs_over_an_earlier_copy() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn a_grant_reads_back_only_for_its_own_pod(uid in "[a-f0-9-]{1,36}", run: Option<u64>, attempt: u32, junk: String) {
         let grant = Grant { uid: &uid, run, attempt };

@@ -186,23 +186,3 @@ impl Bucket {
         *self = Self { quota, full_at };
     }
 }
-
-/// Takes `costs[i]` from `buckets[i]` for every `i`, or takes nothing.
-pub fn take_all(buckets: &mut [Bucket], costs: &[u32], now: Nanos) -> Decision {
-    let charged = || buckets.iter().zip(costs).filter(|&(_, &cost)| cost > 0);
-    let mut longest = 0;
-    for (bucket, &cost) in charged() {
-        match bucket.check(now, cost) {
-            Decision::Granted => {}
-            Decision::Wait(wait) => longest = longest.max(wait),
-            Decision::NeverFits => return Decision::NeverFits,
-        }
-    }
-    if longest > 0 {
-        return Decision::Wait(longest);
-    }
-    for (bucket, &cost) in buckets.iter_mut().zip(costs) {
-        bucket.take(now, cost);
-    }
-    Decision::Granted
-}

@@ -11,7 +11,7 @@ mod limiter;
 mod scheduler;
 
 pub use backoff::{Backoff, Jitter, jitter};
-pub use bucket::{Bucket, Decision, Quota, QuotaError, take_all};
+pub use bucket::{Bucket, Decision, Quota, QuotaError};
 pub use limiter::Limiter;
 pub use scheduler::{
     Config, ConfigError, Draw, Event, Forecast, Hold, Level, NamedLimit, Pod, Profile, Releases,

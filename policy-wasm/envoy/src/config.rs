@@ -214,8 +214,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn accepts_exactly_the_numbers_in_range(
             share in 0..120u32,

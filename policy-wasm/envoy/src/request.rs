@@ -102,8 +102,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn reads_the_scope_from_a_header_or_a_url(
             key in "[A-Z0-9/]{1,20}",

@@ -75,12 +75,6 @@ fn knows_throttling_errors_from_other_failures() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn any_spec_resolves_to_buckets_that_are_in_range(
         share in 0..120u32,

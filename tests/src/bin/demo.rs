@@ -64,6 +64,10 @@ async fn compare(cluster: &Cluster, example: &Example) -> Result<()> {
         );
     }
     ensure!(paced.summary.throttled == 0, "the paced rollout was throttled");
+    println!(
+        "The defaults leave a fifth of the quota to others, and have a herd wait on its nodes."
+    );
+    println!("docs/performance.md shows what sharePercent and hold: SchedulingGate gain.");
     Ok(())
 }
 

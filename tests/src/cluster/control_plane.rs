@@ -20,6 +20,7 @@ const PROGRAMS: [&str; 6] =
 pub struct ControlPlane {
     pub client: kube::Client,
     pub api_server: Daemon,
+    pub scheduler: Option<Daemon>,
     url: String,
     ca: String,
     others: Vec<Daemon>,
@@ -71,8 +72,14 @@ impl ControlPlane {
         )
         .await?;
         config.proxy_url = None;
-        let mut plane =
-            Self { client: config.try_into()?, api_server, url, ca, others: vec![etcd] };
+        let mut plane = Self {
+            client: config.try_into()?,
+            api_server,
+            scheduler: None,
+            url,
+            ca,
+            others: vec![etcd],
+        };
         plane.until_ready(sandbox).await?;
 
         let common = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=200 --kube-api-burst=400";
@@ -83,7 +90,7 @@ impl ControlPlane {
              --root-ca-file=ca.crt --flex-volume-plugin-dir=volume-plugins"
         );
         plane.others.push(Daemon::start(sandbox, "kube-controller-manager", &controllers)?);
-        plane.others.push(Daemon::start(sandbox, "kube-scheduler", common)?);
+        plane.scheduler = Some(Daemon::start(sandbox, "kube-scheduler", common)?);
         Ok(plane)
     }
 

@@ -200,6 +200,15 @@ impl Cluster {
         process::output(command, input).await
     }
 
+    /// Has the scheduler bind nothing for this long, and then all that is due.
+    pub async fn pause_scheduler(&self, time: Duration) -> Result<()> {
+        let scheduler = self.control_plane.scheduler.as_ref().context("there is no scheduler")?;
+        let pid = nix::unistd::Pid::from_raw(scheduler.pid().cast_signed());
+        nix::sys::signal::kill(pid, Signal::SIGSTOP)?;
+        tokio::time::sleep(time).await;
+        Ok(nix::sys::signal::kill(pid, Signal::SIGCONT)?)
+    }
+
     /// Kills the API server if it runs, starts it, and waits until it is ready.
     pub async fn restart_api_server(&self) -> Result<()> {
         self.control_plane.api_server.restart()?;

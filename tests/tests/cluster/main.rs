@@ -14,6 +14,7 @@ mod offline_tools;
 mod real_pods;
 mod resources;
 mod shutdown;
+mod silence;
 mod webhook;
 
 use std::process::ExitCode;
@@ -29,7 +30,7 @@ macro_rules! together {
 
 fn main() -> anyhow::Result<ExitCode> {
     let real = |group: Vec<Scenario>| group.into_iter().map(Scenario::needs_kubelet).collect();
-    let groups: [Vec<Scenario>; 11] = [
+    let groups: [Vec<Scenario>; 12] = [
         together!["api":
             resources::rejects_nonsense_and_names_the_field,
             resources::reports_what_only_the_operator_can_know,
@@ -64,7 +65,9 @@ fn main() -> anyhow::Result<ExitCode> {
             backoff::a_crash_loop_is_charged_but_starves_nobody,
             backoff::settles_beside_a_neighbour_and_recovers,
             backoff::failed_mounts_slow_the_bucket,
+            silence::the_operator_lists_again_and_still_stops_when_asked,
         ],
+        together!["backlog": messy::a_scheduler_that_falls_behind_in_mid_rollout],
         together!["edits":
             edits::edited_and_deleted_resources_leave_the_queue_moving,
             edits::deleted_recreated_and_refused_pods_leave_the_queue_moving,

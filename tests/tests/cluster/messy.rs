@@ -52,6 +52,17 @@ pub async fn a_busy_node_that_starts_pods_late_and_together(cluster: &Cluster) -
     team.until_unthrottled(300, secs(120)).await.map(drop)
 }
 
+/// It runs alone, as all scenarios share the scheduler.
+pub async fn a_scheduler_that_falls_behind_in_mid_rollout(cluster: &Cluster) -> Result<()> {
+    let team = Team::new(cluster).await?;
+    let _nodes = team.nodes(Options::new(4)).await?;
+    let app = team.simulated("app", &[(SSM, 5)], json!({"hold": "SchedulingGate"})).await?;
+    team.apply(&app.deployment(50)).await?;
+    team.until_unthrottled(80, secs(60)).await?;
+    cluster.pause_scheduler(secs(3)).await?;
+    team.until_unthrottled(250, secs(60)).await.map(drop)
+}
+
 pub async fn another_owners_gate_that_frees_a_whole_group(cluster: &Cluster) -> Result<()> {
     let team = Team::new(cluster).await?;
     let _nodes = team.nodes(Options::new(5)).await?;

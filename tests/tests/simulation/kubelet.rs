@@ -28,7 +28,7 @@ pub struct SimulatedPod {
 
 impl SimulatedPod {
     pub fn new(object: Value, team: usize, node: usize) -> Self {
-        let (files, status) = (object["metadata"]["annotations"].clone(), Value::Null);
+        let (files, status) = (object["metadata"]["annotations"].clone(), json!({}));
         let (is_deleted, has_called, is_scheduled, waiting_since) = (false, false, false, None);
         Self {
             object,
@@ -61,7 +61,10 @@ pub fn notice(world: &mut World, index: usize) {
     }
     pod.is_scheduled = true;
     pod.object["spec"]["nodeName"] = format!("node-{}", pod.node).into();
-    if pod.object["spec"]["initContainers"].is_array() {
+    let has_waiter = pod.object["spec"]["initContainers"].is_array();
+    let binding = world.between(10, 100);
+    world.after(binding, move |world| deliver(world, index));
+    if has_waiter {
         let delay = world.between(1_500, 2_500);
         world.after(delay, move |world| {
             world.pods[index].waiting_since = Some(world.now);

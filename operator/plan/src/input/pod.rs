@@ -4,9 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use rampmeter_api::SECRETS_STORE_DRIVER;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::Id;
 
@@ -49,10 +47,6 @@ pub struct Template {
 pub struct PodSpec {
     containers: Vec<Container>,
     init_containers: Vec<Container>,
-    volumes: Vec<Value>,
-    node_selector: Labels,
-    os: Value,
-    pub node_name: String,
     pub priority: Option<i32>,
     pub priority_class_name: String,
 }
@@ -74,15 +68,6 @@ struct Probe {
 impl PodSpec {
     pub fn container_names(&self) -> impl Iterator<Item = &str> {
         self.init_containers.iter().chain(&self.containers).map(|it| it.name.as_str())
-    }
-
-    pub fn mounts_secrets(&self) -> bool {
-        self.volumes.iter().any(|volume| volume["csi"]["driver"] == SECRETS_STORE_DRIVER)
-    }
-
-    pub fn is_windows(&self) -> bool {
-        self.os["name"] == "windows"
-            || self.node_selector.get("kubernetes.io/os").is_some_and(|os| os == "windows")
     }
 
     /// The least time from its start until it can be ready.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use rampmeter_api::fit::Fit;
 use serde::Deserialize;
 use serde::de::Error;
 use serde_json::Value;
@@ -104,6 +105,7 @@ pub enum Deadline {
 pub struct Workload {
     pub pods: u32,
     pub template: Template,
+    pub fit: Fit,
     pub deadline: Option<Deadline>,
     owner: Option<Id>,
     spec: Spec,
@@ -151,12 +153,12 @@ impl Workload {
             let added = ["job-name", "batch.kubernetes.io/job-name"];
             template.metadata.labels.extend(added.map(|key| (key.to_owned(), id.name.clone())));
         }
-        if kind == "Pod" && object.get("status").is_some() {
-            // It was read from a cluster, where the scheduler chose that node.
-            template.spec.node_name.clear();
-        }
+        let pod = if kind == "Pod" { String::new() } else { format!("{at}/template") };
+        let mut fit = Fit::of(object.pointer(&format!("{pod}/spec")).unwrap_or(&Value::Null));
+        // A pod with a status was read from a cluster, where the scheduler chose its node.
+        fit.can_gate |= kind == "Pod" && object.get("status").is_some();
         let owner = metadata.owner_references.first().map(|owner| owner.beside(id));
-        Ok(Self { pods, template, deadline, owner, spec })
+        Ok(Self { pods, template, fit, deadline, owner, spec })
     }
 
     /// How many of its `pods` may be on their way to ready at once.
@@ -194,7 +196,7 @@ pub fn without_owned(mut all: BTreeMap<Id, Workload>) -> BTreeMap<Id, Workload> 
         .collect();
     for (id, source) in borrowers {
         if let (Some(source), Some(rollout)) = (all.remove(&source), all.get_mut(&id)) {
-            rollout.template = source.template;
+            (rollout.template, rollout.fit) = (source.template, source.fit);
         }
     }
 

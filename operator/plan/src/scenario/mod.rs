@@ -5,6 +5,7 @@ mod policy;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
+use rampmeter_api::marks::Holding;
 use rampmeter_api::{DEFAULT_POOL, Matcher, ThrottlePolicySpec};
 use rampmeter_quota::{Cost, Pool, PoolSpec};
 use rampmeter_report::count;
@@ -40,8 +41,9 @@ pub struct NamedPool {
 pub struct Herd {
     pub id: Id,
     pub policy: String,
-    /// Its `hold` is `Auto` only where the choice is still open.
     pub spec: ThrottlePolicySpec,
+    /// `None` if the budget decides for each pod.
+    pub holding: Option<Holding>,
     /// An index into [`Scenario::pools`].
     pub pool: usize,
     pub pods: u32,
@@ -62,7 +64,7 @@ impl Scenario {
         let mut policies = BTreeMap::<&str, Vec<Policy>>::new();
         for (id, object) in &manifests.policies {
             let pool = scenario.pool(&object.spec.pool, manifests, warnings);
-            let policy = Policy { id, object, matcher: Matcher::new(&object.spec.selector), pool };
+            let policy = Policy { id, object, matcher: Matcher::of_policy(object), pool };
             policy.review(&scenario.pools[pool], manifests, warnings);
             policies.entry(&id.namespace).or_default().push(policy);
         }

@@ -1,7 +1,7 @@
 //! What one policy means for one workload.
 
-use rampmeter_api::marks::{POLICY_LABEL, SKIP_ANNOTATION};
-use rampmeter_api::{Hold, Matcher, Mode, ThrottlePolicy};
+use rampmeter_api::marks::POLICY_LABEL;
+use rampmeter_api::{Hold, Matcher, Mode, ThrottlePolicy, fit};
 
 use super::{Herd, NamedPool};
 use crate::args::Rollout;
@@ -31,10 +31,7 @@ pub fn selecting<'a>(
         );
         warnings.add(Reason::UnknownPolicy, message);
     }
-    let mut selecting: Vec<_> = nearby
-        .iter()
-        .filter(|it| named == Some(&it.id.name) || it.matcher.matches(labels))
-        .collect();
+    let mut selecting: Vec<_> = nearby.iter().filter(|it| it.matcher.matches(labels)).collect();
     selecting.sort_by_key(|policy| policy.object.rank());
     if selecting.len() > 1 {
         let names: Vec<_> = selecting.iter().map(|it| it.id.name.as_str()).collect();
@@ -125,19 +122,13 @@ impl Policy<'_> {
         }
         self.review_with(id, workload, warnings);
 
-        let (pod, mut spec) = (&workload.template.spec, self.object.spec.clone());
-        spec.hold = match spec.hold {
-            _ if !pod.node_name.is_empty() => Hold::InitContainer,
-            _ if pod.is_windows() => Hold::SchedulingGate,
-            Hold::Auto if pod.mounts_secrets() => Hold::SchedulingGate,
-            Hold::Auto if spec.jitter_seconds > 0 => Hold::InitContainer,
-            hold => hold,
-        };
+        let (pod, spec) = (&workload.template.spec, self.object.spec.clone());
         let floor = manifests.floors.get(id).copied().unwrap_or(0);
         let pods = rollout.replicas.unwrap_or(workload.pods.max(floor));
         Some(Herd {
             id: id.clone(),
             policy: self.id.name.clone(),
+            holding: workload.fit.choose(spec.hold, spec.jitter_seconds > 0),
             spec,
             pool: self.pool,
             pods,
@@ -153,7 +144,7 @@ impl Policy<'_> {
 
     fn review_with(&self, id: &Id, workload: &Workload, warnings: &mut Warnings) {
         let (policy, spec, pod) = (self.id, &self.object.spec, &workload.template.spec);
-        if spec.hold == Hold::InitContainer && pod.mounts_secrets() {
+        if spec.hold == Hold::InitContainer && workload.fit.mounts_secrets {
             let message = format!(
                 "{id} mounts a Secrets Store CSI volume, which is fetched before any init container \
                  runs. So hold: InitContainer in {policy} does not pace those calls: use Auto or SchedulingGate."
@@ -184,14 +175,8 @@ impl Policy<'_> {
 }
 
 fn exemption(id: &Id, workload: &Workload) -> Option<&'static str> {
-    let skip = workload.template.metadata.annotations.get(SKIP_ANNOTATION);
-    if skip.is_some_and(|it| it == "true") {
-        Some("its pods have the annotation rampmeter.dev/skip")
-    } else if id.kind == "DaemonSet" {
-        Some("a DaemonSet's pods are left alone")
-    } else if id.namespace == "kube-system" {
-        Some("kube-system is left alone")
-    } else {
-        None
-    }
+    let annotation = |key: &str| Some(workload.template.metadata.annotations.get(key)?.as_str());
+    let suits_none = !workload.fit.can_gate && !workload.fit.can_wait;
+    fit::exemption(&id.namespace, [id.kind.as_str()].into_iter(), annotation)
+        .or(suits_none.then_some("no hold suits a Windows pod that names its node"))
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rampmeter_api::Hold as Choice;
+use rampmeter_api::marks::Holding;
 use rampmeter_host::{
     Budget, Config, Core, Draw, Event, Hold, Nanos, Pod, Profile, SECOND, Scheduler,
 };
@@ -93,8 +93,8 @@ impl<'a> Pacer<'a> {
         let refused = &mut self.refused[herd];
         let (draws, herd) = (&self.profiles[herd].draws, &self.scenario.herds[herd]);
         let pool = &mut self.pools[herd.pool];
-        let is_gated = match herd.spec.hold {
-            Choice::Auto => {
+        let is_gated = match herd.holding {
+            None => {
                 let ahead =
                     draws.iter().map(|it| Draw { tokens: pool.ahead[it.bucket as usize], ..*it });
                 // With no less ahead than at the last refusal, the answer would be the same.
@@ -108,7 +108,7 @@ impl<'a> Pacer<'a> {
                     covers
                 }
             }
-            choice => choice == Choice::SchedulingGate,
+            Some(holding) => holding == Holding::Gate,
         };
         draws.iter().for_each(|draw| pool.ahead[draw.bucket as usize] += draw.tokens);
         let most = u64::from(herd.spec.jitter_seconds) * SECOND;

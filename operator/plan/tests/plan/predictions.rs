@@ -100,6 +100,20 @@ fn a_rolling_update_waits_for_each_pod_to_be_ready() {
 }
 
 #[test]
+fn pods_get_the_hold_that_the_webhook_would_give_them() {
+    let windows = json!({"key": "kubernetes.io/os", "operator": "In", "values": ["windows"]});
+    let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [windows]}]});
+    let gated = |hold: &str, field: &str, value: Value| {
+        let workload = with(deployment(30), &format!("spec.template.spec.{field}"), value);
+        let policy = with(reads(9), "spec.hold", json!(hold));
+        report(&[policy, workload], &[])["workloads"][0]["gated"].take()
+    };
+    let affinity = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+    assert_eq!(gated("InitContainer", affinity, terms), 30);
+    assert_eq!(gated("SchedulingGate", "nodeName", json!("node-1")), 0);
+}
+
+#[test]
 fn jitter_alone_spreads_starts() {
     let report =
         report(&[with(policy(json!({})), "spec.jitterSeconds", json!(60)), deployment(50)], &[]);

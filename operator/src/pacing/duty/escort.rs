@@ -4,7 +4,7 @@ use rampmeter_api::marks::{self, Holding};
 use rampmeter_host::{BackoffPolicy, Event, JitterKind, MILLISECOND, Nanos, SECOND};
 use rampmeter_wait::Grant;
 
-use super::{Step, deadline_annotation, permit};
+use super::{Step, deadline, permit};
 use crate::pacing::intake::{BLIND_SPREAD, WAITER_GRACE};
 use crate::pacing::tracked::{Flight, Standing, Tracked};
 use crate::pacing::{Command, Engine, PodWrite};
@@ -16,6 +16,9 @@ const SECOND_PATCH: Nanos = 200 * MILLISECOND;
 /// By then a waiter's exit shows in the pod's status. The wait doubles with each further patch.
 const THIRD_PATCH: Nanos = 4 * SECOND;
 const LONGEST_PATCH_PAUSE: Nanos = 60 * SECOND;
+/// A release shows on the watch, with a node, well within this. The kubelet takes seconds to report
+/// a start, so this is the earliest sign that the API server or the scheduler has a backlog.
+const TRANSIT: Nanos = 450 * MILLISECOND;
 const AFTER_REFUSAL: BackoffPolicy = BackoffPolicy {
     base: 2 * SECOND,
     cap: 120 * SECOND,
@@ -44,9 +47,15 @@ impl Engine {
                 if stalled { Event::Stalled(pod.id) } else { Event::Resumed(pod.id) },
             );
         }
+        flight.in_transit &= !stalled && (pod.facts.stage.is_held() || pod.facts.node.is_none());
+        if flight.in_transit && now >= flight.since + TRANSIT {
+            flight.in_transit = false;
+            self.pools.tell(&pod.terms, Event::Resumed(pod.id));
+        }
+        let overdue_at = flight.in_transit.then_some(flight.since + TRANSIT);
         pod.standing = Standing::Flying(flight);
         if !pod.facts.stage.is_held() && pod.facts.waiter_run.is_none() {
-            return Ok(None);
+            return Ok(overdue_at);
         }
         if now >= flight.next_patch {
             permit(may_write)?;
@@ -62,7 +71,7 @@ impl Engine {
             flight.patches += 1;
             pod.standing = Standing::Flying(flight);
         }
-        Ok(Some(flight.next_patch))
+        Ok(overdue_at.into_iter().chain([flight.next_patch]).min())
     }
 
     fn write_grant(&mut self, now: Nanos, pod: &Tracked, flight: Flight) {
@@ -76,8 +85,8 @@ impl Engine {
             annotations.push((marks::REASON_ANNOTATION, None));
             if holding == Holding::Waiter {
                 // For when its node comes back and no leader answers.
-                let deadline = WAITER_GRACE + self.pools.jitter(BLIND_SPREAD, pod.id);
-                annotations.push(deadline_annotation(deadline));
+                let deadline = WAITER_GRACE + self.pools.guest.jitter(BLIND_SPREAD, pod.id);
+                annotations.push(deadline::annotation(deadline));
             }
             self.metrics.released(holding, now.saturating_sub(pod.since));
         }
@@ -96,7 +105,7 @@ impl Engine {
             if pod.facts.stage.is_held() && matches!(pod.standing, Standing::Flying(_)) {
                 engine.withdraw(pod);
                 pod.retry_at =
-                    now + engine.pools.backoff(AFTER_REFUSAL, pod.failed_releases, pod.id);
+                    now + engine.pools.guest.backoff(AFTER_REFUSAL, pod.failed_releases, pod.id);
                 pod.failed_releases += 1;
                 engine.warn(pod, "ReleaseFailed", format!("Will try again: {cause}"));
             }

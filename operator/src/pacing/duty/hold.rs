@@ -1,18 +1,16 @@
-//! Duties to a pod that is still held: its place in the queue, its time limits and its waiter.
+//! Duties to a pod that is still held: its place in the queue, its time limit and its stamp.
 
 use rampmeter_api::Mode;
 use rampmeter_api::marks::{self, Stamp};
 use rampmeter_host::{Nanos, SECOND};
 
-use super::{Step, deadline_annotation, permit};
+use super::{Step, permit};
 use crate::clock::seconds;
-use crate::pacing::intake::{POLICY_PATIENCE_SECONDS, WAITER_GRACE};
+use crate::pacing::intake::POLICY_PATIENCE_SECONDS;
 use crate::pacing::tracked::{Basis, Flight, Standing, Tracked};
 use crate::pacing::{Command, Engine, PodWrite};
 use crate::pod::Stage;
 
-/// A waiter's deadline is pushed back while there is still time for a change of leader.
-const EXTEND_AHEAD: Nanos = 25 * SECOND;
 /// Long enough for the kubelet's second try at a pull.
 const EVICT_AFTER: Nanos = 20 * SECOND;
 
@@ -38,7 +36,7 @@ impl Engine {
         }
 
         let stamp = &pod.terms.stamp;
-        let jitter = self.pools.jitter(seconds(stamp.jitter_seconds), pod.id);
+        let jitter = self.pools.guest.jitter(seconds(stamp.jitter_seconds), pod.id);
         // Lowering the policy's limit is a way out for pods that are already held.
         let policy = self.catalog.policy(&pod.terms.namespace, &stamp.policy);
         let max_wait = policy.map_or(stamp.max_wait_seconds, |it| it.spec.max_wait_seconds);
@@ -59,30 +57,6 @@ impl Engine {
         }
         let next = if now < joins_at { joins_at } else { pod.since + limit };
         Ok(Some(self.extend_deadline(now, pod, limit, may_write)?.map_or(next, |it| it.min(next))))
-    }
-
-    /// Doubling keeps the deadlines of a queue spread out, and needs few writes.
-    fn extend_deadline(
-        &mut self,
-        now: Nanos,
-        pod: &mut Tracked,
-        limit: Nanos,
-        may_write: bool,
-    ) -> Step {
-        let deadline = pod.facts.waiter_deadline.max(pod.extended_to);
-        if pod.facts.waiter_run.is_none() || deadline >= limit {
-            return Ok(None);
-        }
-        let due = |deadline: Nanos| (pod.since + deadline).saturating_sub(EXTEND_AHEAD);
-        if now < due(deadline) {
-            return Ok(Some(due(deadline)));
-        }
-        permit(may_write)?;
-        let extended = (deadline * 2).max(now - pod.since + WAITER_GRACE).min(limit);
-        let next = (extended < limit).then(|| due(extended));
-        pod.extended_to = extended;
-        self.annotate(pod, vec![deadline_annotation(extended)]);
-        Ok(next)
     }
 
     /// Gives a pod the terms of the policy that it named, or says how long to go on waiting for it.
@@ -111,9 +85,9 @@ impl Engine {
         let mut annotations = vec![(marks::STAMP_ANNOTATION, Some(text))];
         if !pod.terms.draws.is_empty() {
             let (reason, deadline) = self.quote(now, &pod.terms);
-            pod.extended_to = deadline.map_or(0, |it| it + now.saturating_sub(pod.since));
             annotations.push((marks::REASON_ANNOTATION, Some(reason)));
-            annotations.extend(deadline.map(|_| deadline_annotation(pod.extended_to)));
+            let waited = now.saturating_sub(pod.since);
+            annotations.extend(deadline.map(|it| pod.extend_to(now, it + waited)));
         }
         self.annotate(pod, annotations);
         Ok(None)
@@ -143,7 +117,11 @@ impl Engine {
         Ok(pod.evict_at)
     }
 
-    fn annotate(&mut self, pod: &Tracked, annotations: Vec<(&'static str, Option<String>)>) {
+    pub(super) fn annotate(
+        &mut self,
+        pod: &Tracked,
+        annotations: Vec<(&'static str, Option<String>)>,
+    ) {
         let write =
             PodWrite { pod: pod.reference(), annotations, remove_gate: false, is_release: false };
         self.commands.push(Command::Write(write));

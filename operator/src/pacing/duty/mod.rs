@@ -1,11 +1,11 @@
 //! The leader's duties to one pod: queue it, free it, and see that it really starts.
 
+mod deadline;
 mod escort;
 mod hold;
 mod observe;
 
-use rampmeter_api::marks;
-use rampmeter_host::{Event, MILLISECOND, Nanos, SECOND};
+use rampmeter_host::{Event, Nanos, SECOND};
 
 use super::tracked::{Flight, Standing, Tracked, Treatment};
 use super::{Command, Engine, Note, Subject};
@@ -108,8 +108,4 @@ impl Engine {
             message,
         )));
     }
-}
-
-fn deadline_annotation(deadline: Nanos) -> (&'static str, Option<String>) {
-    (marks::DEADLINE_ANNOTATION, Some((deadline / MILLISECOND).to_string()))
 }

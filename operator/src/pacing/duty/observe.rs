@@ -16,7 +16,7 @@ impl Engine {
     /// The core would have given this observed pod its turn now.
     pub(in crate::pacing) fn would_be_granted(&mut self, now: Nanos, pod: &mut Tracked) {
         let Observation::Pending(created) = pod.observation else { return };
-        let jitter = self.pools.jitter(seconds(pod.terms.stamp.jitter_seconds), pod.id);
+        let jitter = self.pools.guest.jitter(seconds(pod.terms.stamp.jitter_seconds), pod.id);
         let wait = now - created + jitter;
         pod.observation = Observation::WouldWait(wait);
         self.started(now, pod);

@@ -4,7 +4,6 @@ use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::{Trail, analyze, assert_has};
@@ -156,22 +155,13 @@ fn no_error_or_report_shows_a_token_or_an_access_key() {
     }
 }
 
-fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}
-
 /// Drafting reads like any other run, but spares each case the compiling of the component.
 fn draft(text: &[u8]) -> Result<String, String> {
     analyze(&[("trail.json", text)], &["--draft-policy", "shop"])
 }
 
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(ProptestConfig::with_cases(200))]
 
     #[test]
     fn a_record_is_read_wherever_a_chunk_ends(offset in 0..700usize, noise in any::<String>(), number in any::<f64>()) {

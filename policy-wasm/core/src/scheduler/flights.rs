@@ -130,7 +130,10 @@ impl Flights {
     }
 
     pub fn resumed(&mut self, now: Nanos, meters: &mut [Meter], id: u64) {
-        let Some(flight) = self.flights.get(&id) else { return };
+        let Some(flight) = self.flights.get_mut(&id) else { return };
+        if flight.stage == Stage::OnTime {
+            flight.reserve_all(meters);
+        }
         if flight.stage == Stage::WrittenOff {
             self.trust.launched(now, flight.site, flight.profile.hold, flight.load);
         }

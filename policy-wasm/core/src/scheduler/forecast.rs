@@ -18,6 +18,7 @@ impl Scheduler {
             }
         }
         let mut forecasts: Vec<Forecast> = Vec::new();
+        // One type of map for both indexes keeps the component small.
         let mut index: FxHashMap<(u64, u64), usize> = FxHashMap::default();
         for ((bucket, meter), demands) in (0..).zip(&self.meters).zip(demands) {
             for demand in demands.finishes() {

@@ -1,6 +1,6 @@
 //! What AWS's documentation says of its quotas, replayed on the built-in buckets.
 
-use rampmeter_core::{Bucket, Decision, MILLISECOND, Nanos, Quota, SECOND, take_all};
+use rampmeter_core::{Bucket, Decision, MILLISECOND, Nanos, Quota, SECOND};
 use rampmeter_quota::{Pool, SsmThroughput};
 
 struct Account(Pool, Vec<Bucket>);
@@ -15,10 +15,8 @@ impl Account {
 
     /// How many of `count` calls succeed.
     fn call(&mut self, now: Nanos, action: &str, count: u32) -> u32 {
-        let costs: Vec<_> =
-            self.0.buckets.iter().map(|bucket| bucket.covers(action).into()).collect();
-        (0..count).filter(|_| take_all(&mut self.1, &costs, now) == Decision::Granted).count()
-            as u32
+        let bucket = &mut self.1[self.0.covering(action).next().unwrap()];
+        (0..count).filter(|_| bucket.take(now, 1) == Decision::Granted).count() as u32
     }
 }
 

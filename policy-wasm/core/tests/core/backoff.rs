@@ -5,7 +5,7 @@ const SDK: Backoff =
     Backoff { base: SECOND, cap: 20 * SECOND, jitter: Jitter::Full, max_attempts: 10 };
 
 proptest! {
-    #![proptest_config(crate::seeded(512))]
+    #![proptest_config(ProptestConfig::with_cases(512))]
 
     #[test]
     fn delays_stay_within_their_bounds(base: u64, cap: u64, failure in prop_oneof![0..70u32, any::<u32>()], seed: u64) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 use governor::RateLimiter;
 use governor::clock::{Clock, FakeRelativeClock};
 use proptest::prelude::*;
-use rampmeter_core::{Bucket, Decision, Nanos, Quota, SECOND, take_all};
+use rampmeter_core::{Bucket, Decision, Nanos, Quota, SECOND};
 use rampmeter_quota::{Limit, MAX_BURST, MAX_PERIOD_SECONDS, MAX_REFILL};
 
 fn limits(burst: u32, refill: u32, period: u32) -> impl Strategy<Value = Limit> {
@@ -44,7 +44,7 @@ fn assert_fits(limit: Limit, grants: &[(Nanos, u32)]) {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(256))]
+    #![proptest_config(ProptestConfig::with_cases(256))]
 
     #[test]
     fn no_window_of_grants_exceeds_the_bucket_even_if_time_goes_backwards(
@@ -126,22 +126,6 @@ proptest! {
         let before = bucket.tokens(SECOND);
         bucket.set_quota(SECOND, quota(new));
         prop_assert_eq!(bucket.tokens(SECOND), before.min(new.shared_burst()));
-    }
-
-    #[test]
-    fn a_charge_across_buckets_takes_from_all_or_none(
-        limits in prop::collection::vec(usual(), 3),
-        charges in prop::collection::vec(prop::collection::vec(0..60u32, 3), 1..20),
-    ) {
-        let mut buckets: Vec<_> = limits.into_iter().map(|limit| Bucket::full(quota(limit))).collect();
-        for costs in charges {
-            let before: Vec<_> = buckets.iter().map(|bucket| bucket.tokens(0)).collect();
-            let fits = before.iter().zip(&costs).all(|(tokens, cost)| tokens >= cost);
-            prop_assert_eq!(take_all(&mut buckets, &costs, 0) == Decision::Granted, fits);
-            for ((bucket, before), cost) in buckets.iter().zip(before).zip(costs) {
-                prop_assert_eq!(bucket.tokens(0), if fits { before - cost } else { before });
-            }
-        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Whose turn it is.
 
 use rampmeter_core::{Event, Hold, Pod, Profile};
+use rampmeter_quota::Limit;
 
 use crate::rig::{RDS, Rig, SSM, profile, seconds};
 
@@ -81,6 +82,16 @@ fn an_ssm_only_pod_is_not_stuck_behind_an_rds_backlog() {
     let ssm_only = rig.queue(profile(2, &[3, 0]), 100);
     rig.run_for(12.0);
     assert_eq!(rig.count(&ssm_only), 100);
+}
+
+#[test]
+fn a_pod_takes_from_all_of_its_buckets_or_none() {
+    let trickle = Limit { period_seconds: 3_600, ..Limit::new(10, 1) };
+    let mut rig = Rig::new(&[trickle, trickle]);
+    let pods = rig.queue(profile(1, &[2, 4]), 5);
+    rig.run_for(60.0);
+    let available: Vec<_> = rig.scheduler.levels(rig.now).iter().map(|it| it.available).collect();
+    assert_eq!((rig.count(&pods), available), (2, vec![6, 2]));
 }
 
 #[test]

@@ -38,6 +38,19 @@ fn a_sudden_stall_stops_releases_soon_after_the_usual_lag() {
 }
 
 #[test]
+fn pods_that_are_slow_to_reach_a_node_pile_up_by_no_more_than_a_burst() {
+    let mut rig = Rig::new(&[SSM]);
+    let pods = rig.queue(profile(1, &[4]), 1_000);
+    rig.run_for(10.0);
+    rig.stuck = rig.count(&pods)..1_000;
+    for _ in 0..40 {
+        (rig.stuck.start..rig.count(&pods)).for_each(|id| rig.tell(Event::Resumed(id as u64)));
+        rig.run_for(0.25);
+    }
+    assert!((1..=10).contains(&rig.count(&rig.stuck)), "{}", rig.count(&rig.stuck));
+}
+
+#[test]
 fn after_an_outage_no_more_than_a_burst_is_in_flight() {
     let mut rig = Rig::new(&[SSM]);
     let pods = rig.queue(profile(1, &[4]), 1_000);
@@ -164,7 +177,7 @@ fn any_event() -> impl Strategy<Value = Event> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(400))]
+    #![proptest_config(ProptestConfig::with_cases(400))]
 
     #[test]
     fn whatever_happens_every_queued_pod_is_released_in_the_end(

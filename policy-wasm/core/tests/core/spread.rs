@@ -28,7 +28,7 @@ fn bunched(calls: &[(f64, u32)], width: f64, phase: f64) -> Vec<(f64, u32)> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(150))]
+    #![proptest_config(ProptestConfig::with_cases(150))]
 
     #[test]
     fn gated_pods_of_any_costs_fit_whatever_their_delays(

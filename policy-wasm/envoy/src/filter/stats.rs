@@ -3,7 +3,7 @@
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::MetricType::{self, Counter, Gauge, Histogram};
 
-/// A metric that Envoy would not define is left out: pacing matters more.
+/// Envoy refuses only an unknown type of metric, and the SDK then traps.
 pub struct Metric(Option<u32>);
 
 impl Metric {

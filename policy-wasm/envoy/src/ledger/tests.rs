@@ -115,8 +115,6 @@ fn throttling_pauses_a_bucket_once_and_it_recovers() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn grants_in_order_within_the_quota_and_survives_encoding(
         burst in 1..6u32,
