@@ -11,6 +11,7 @@ use crate::{cargo, embedding, generate, images, tools};
 const MAX_WAITER_BYTES: u64 = 1_000_000;
 
 pub fn run(sh: &Shell) -> Result<()> {
+    ensure!(tools::is_installed(sh, "buildah"), "install buildah to build the images");
     tools::use_helm(sh)?;
     generate::component(sh, generate::Mode::Check)?;
     let (operator, waiter) = (build_operator(sh)?, checked_waiter(sh)?);
@@ -35,9 +36,11 @@ pub fn run(sh: &Shell) -> Result<()> {
 }
 
 pub fn publish(sh: &Shell, registry: &str, push: bool) -> Result<()> {
-    images::OPERATOR.publish(sh, &build_operator(sh)?, registry, push)?;
+    // Quickest first, so that a missing tool or a refused login shows before the long build.
+    images::builder(sh)?;
     images::WAIT.publish(sh, &checked_waiter(sh)?, registry, push)?;
     images::ENVOY.publish(sh, &embedding::build_filter(sh)?, registry, push)?;
+    images::OPERATOR.publish(sh, &build_operator(sh)?, registry, push)?;
     let verb = if push { "Pushed" } else { "Built" };
     for image in [images::OPERATOR, images::WAIT, images::ENVOY] {
         println!("{verb} {}", image.tag(registry));

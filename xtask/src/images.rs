@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 use crate::{cargo, tools};
@@ -33,7 +33,6 @@ impl Image {
         if is_newer(&archive, &[binary.to_owned(), self.containerfile(sh)]) {
             return Ok(());
         }
-        ensure!(tools::is_installed(sh, "buildah"), "install buildah to build the images");
         // A store of our own leaves the user's alone, and vfs needs no mounts.
         let scratch = sh.create_temp_dir()?;
         let scratch = scratch.path();
@@ -57,10 +56,9 @@ impl Image {
         Ok(std::fs::rename(partial, archive)?)
     }
 
-    /// Builds it for `registry` in the user's own store, with buildah or else Docker.
+    /// Builds it for `registry` in the user's own store.
     pub fn publish(&self, sh: &Shell, binary: &Path, registry: &str, push: bool) -> Result<()> {
-        let builder = if tools::is_installed(sh, "buildah") { "buildah" } else { "docker" };
-        ensure!(tools::is_installed(sh, builder), "install buildah or Docker to build the images");
+        let builder = builder(sh)?;
         let (file, context, tag) =
             (self.containerfile(sh), self.stage(sh, binary)?, self.tag(registry));
         cmd!(sh, "{builder} build --tag {tag} --file {file} {context}").run()?;
@@ -97,6 +95,11 @@ impl Image {
         cmd!(sh, "chmod -R a+rX {context}").quiet().run()?;
         Ok(context)
     }
+}
+
+pub fn builder(sh: &Shell) -> Result<&'static str> {
+    let builder = ["buildah", "docker"].into_iter().find(|it| tools::is_installed(sh, it));
+    builder.context("install buildah or Docker to build the images")
 }
 
 /// None, for a static binary.
