@@ -141,7 +141,9 @@ impl<H: Host> Worker<H> {
     }
 
     /// Reports that AWS throttled a call, and says whether that began a new pause.
-    pub fn throttled(&self, Sent { region, charge, at }: Sent) -> bool {
+    pub fn throttled(&mut self, Sent { region, charge, at }: Sent) -> bool {
+        // The caller's retry comes on the same connection, and must not slip past the pause.
+        self.prepaid.clear();
         self.store.update(region, |ledger| ledger.throttled(&self.config, charge, at))
     }
 }
@@ -185,6 +187,16 @@ mod tests {
         };
         assert_eq!(passed_after(0), 10_000);
         assert!((10_000 - 2 * MAX_PREPAID as usize..10_000).contains(&passed_after(PREPAID_FOR)));
+    }
+
+    #[test]
+    fn a_pause_voids_prepaid_tokens() {
+        let host = FakeHost::default();
+        let mut worker = Worker::new(Config::parse(b"{}").unwrap(), &host);
+        assert!(call(&mut worker, 1).is_ok());
+        let Ok(Verdict::Send { sent, .. }) = call(&mut worker, 2) else { panic!("not sent") };
+        assert!(worker.throttled(sent));
+        assert!(call(&mut worker, 3).is_err());
     }
 
     #[test]

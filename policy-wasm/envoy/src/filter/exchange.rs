@@ -68,7 +68,7 @@ impl Exchange {
 
     fn report_throttled(&self) {
         let Some(Stage::Sent(sent)) = self.stage() else { return };
-        let plugin = self.plugin.borrow();
+        let mut plugin = self.plugin.borrow_mut();
         plugin.stats.throttled.add(1);
         if plugin.worker.throttled(sent) {
             plugin.stats.backoffs.add(1);
