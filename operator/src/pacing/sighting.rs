@@ -12,6 +12,7 @@ use crate::pod::{Facts, PodView, Stage, id_of};
 
 /// About how long a throttled call takes to show in a pod's status or in an Event.
 const SIGN_LAG: Nanos = 3 * SECOND;
+const JUST_CREATED: Nanos = 5 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -98,7 +99,9 @@ impl Engine {
             None => facts.created,
         };
         let is_observed = terms.treatment == Treatment::Observed && !facts.skip;
-        let is_rehearsed = is_observed && is_news && self.leading && facts.stage != Stage::Started;
+        // A census may show a new pod just before the watch does.
+        let is_new = is_news || (source == Source::Census && now < facts.created + JUST_CREATED);
+        let is_rehearsed = is_observed && is_new && self.leading && facts.stage != Stage::Started;
         let pod = Tracked {
             id: id_of(view.uid()),
             name: view.name().into(),

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use rampmeter_api::marks::{Holding, Stamp};
-use rampmeter_host::{Draw, Hold, Nanos, Pod, Profile};
+use rampmeter_host::{Draw, Hold, Nanos, Pod, Profile, SECOND};
 
 use super::PodRef;
 use super::backlog::Share;
@@ -175,9 +175,17 @@ impl Tracked {
             None => self.id,
         };
         // A pod whose release was refused goes to the back, so that it holds up no other.
-        let created = self.facts.created.max(self.retry_at);
+        let created = (self.facts.created + self.place_in_second()).max(self.retry_at);
         let profile = self.terms.profile(&self.terms.draws, self.workload(), self.facts.priority);
         (profile, Pod { id: self.id, created, site })
+    }
+
+    /// Creation times are whole seconds, within which gated pods go in the order that we saw them.
+    /// Waiters stay equally old, which has their nodes take turns.
+    fn place_in_second(&self) -> Nanos {
+        let seen_after = self.since.saturating_sub(self.facts.created);
+        let is_gated = self.terms.holding() == Some(Holding::Gate);
+        if is_gated { (seen_after / 1_000).min(SECOND - 1) } else { 0 }
     }
 
     /// Its waiter only has a random delay to sit out, and needs no leader for that.

@@ -130,6 +130,45 @@ fn a_new_process_counts_max_wait_from_creation_unless_another_gate_came_between(
 }
 
 #[test]
+fn gated_pods_of_one_second_go_in_the_order_of_their_arrival() {
+    let mut engine = leader();
+    let stamp = json!({"policy": "app", "pool": "default", "calls": {"ssm:GetParameter": 1}, "maxWaitSeconds": 1000});
+    let uids: Vec<_> = (0..10).map(|it| it.to_string()).collect();
+    for (ahead, uid) in (0..10).rev().zip(&uids) {
+        let pod = json!({
+            "metadata": {
+                "uid": uid,
+                "creationTimestamp": rampmeter::clock::timestamp(START - SECOND),
+                "annotations": {marks::STAMP_ANNOTATION: stamp.to_string()},
+            },
+            "spec": {"schedulingGates": [{"name": marks::GATE}]},
+        });
+        let seen = START - ahead * SECOND / 100;
+        engine.pod_seen(seen, &serde_json::from_value(pod).unwrap(), Source::Watch);
+    }
+    let released: Vec<_> = writes(&mut engine, 2).into_iter().map(|(_, it)| it.pod.uid).collect();
+    assert_eq!(released, uids);
+}
+
+#[test]
+fn a_new_pod_is_observed_even_if_a_census_shows_it_first() {
+    let mut engine = leader();
+    set_policy(
+        &mut engine,
+        json!({"selector": {}, "startupCalls": {"rds:Any": 1}, "mode": "Observe"}),
+    );
+    for (uid, age) in [("new", 1), ("old", 60)] {
+        let created = rampmeter::clock::timestamp(START - age * SECOND);
+        let pod =
+            json!({"metadata": {"uid": uid, "namespace": "shop", "creationTimestamp": created}});
+        engine.pod_seen(START, &serde_json::from_value(pod).unwrap(), Source::Census);
+    }
+    writes(&mut engine, 1);
+    let (.., status) = engine.report(START + SECOND).policies.remove(0);
+    assert_eq!(status.observed.map(|it| it.pods), Some(1));
+}
+
+#[test]
 fn a_gate_with_no_stamp_is_removed_at_once() {
     let mut engine = leader();
     show(
