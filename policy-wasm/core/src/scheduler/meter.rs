@@ -20,6 +20,10 @@ const MAX_DEBT: Nanos = 60 * SECOND;
 const CLOCK_SECOND: Nanos = 1_250 * MILLISECOND;
 /// Timers fire late. Counting from when they were due keeps that from slowing the pace.
 const TIMER_SLACK: Nanos = 10 * MILLISECOND;
+/// From this clump on, in quarters of a pod, waiters are crowded on one node or two.
+const CROWDED: u32 = 28;
+/// How much longer the kubelet's tick can take on such a node.
+const BUSY_TICK: Nanos = 200 * MILLISECOND;
 const MAX_REMEMBERED_PACINGS: usize = 4_096;
 
 /// How pods of one kind are paced on one bucket.
@@ -93,9 +97,12 @@ impl Meter {
         if self.pacings.len() > MAX_REMEMBERED_PACINGS {
             self.pacings.clear();
         }
-        let quota = self.quota();
+        let (quota, limit) = (self.quota(), self.limit);
         let key = (u64::from(tokens) << 32 | u64::from(clump), profile.call_window);
-        *self.pacings.entry(key).or_insert_with(|| Pacing::new(quota, profile, tokens, clump))
+        *self.pacings.entry(key).or_insert_with(|| {
+            let spread = start_spread(quota, limit, profile.hold, tokens, clump);
+            Pacing::new(quota, profile, tokens, clump, spread)
+        })
     }
 
     /// Spends the reservations whose calls are over.
@@ -226,8 +233,21 @@ impl Meter {
     }
 }
 
+/// How much the delay from a release to a start may vary. Even a busy node's slow tick must fit the
+/// account's whole quota, for which a smaller share has often left room already.
+fn start_spread(quota: Quota, limit: Limit, hold: Hold, tokens: u32, clump: u32) -> Nanos {
+    let (usual, busy) = (hold.spread(), hold.spread() + BUSY_TICK);
+    match Quota::new(Limit { share_percent: 100, ..limit }) {
+        Ok(whole) if clump >= CROWDED => {
+            let gap = derate::certain_gap(whole, tokens.min(quota.burst()), busy);
+            derate::covered_spread(quota, tokens, gap).clamp(usual, busy)
+        }
+        _ => usual,
+    }
+}
+
 impl Pacing {
-    fn new(quota: Quota, profile: &Profile, tokens: u32, clump: u32) -> Self {
+    fn new(quota: Quota, profile: &Profile, tokens: u32, clump: u32, start_spread: Nanos) -> Self {
         let within = tokens.min(quota.burst());
         let refill_time = quota.refill_time(within);
         let best_gap = |group: f64, spread: Nanos| {
@@ -240,9 +260,9 @@ impl Pacing {
                 pace => certain.min(stretch(refill_time, pace)),
             }
         };
-        let spread = profile.hold.spread().saturating_add(profile.call_window);
+        let spread = start_spread.saturating_add(profile.call_window);
         // A call window is an upper bound, so the pods may also all call the moment they start.
-        let mut gap = best_gap(f64::from(clump) / 4.0, profile.hold.spread());
+        let mut gap = best_gap(f64::from(clump) / 4.0, start_spread);
         if profile.call_window > 0 {
             gap = gap.max(best_gap(1.0, spread));
         }
