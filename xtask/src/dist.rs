@@ -37,10 +37,10 @@ pub fn run(sh: &Shell) -> Result<()> {
 
 pub fn publish(sh: &Shell, registry: &str, push: bool) -> Result<()> {
     // Quickest first, so that a missing tool or a refused login shows before the long build.
-    images::builder(sh)?;
-    images::WAIT.publish(sh, &checked_waiter(sh)?, registry, push)?;
-    images::ENVOY.publish(sh, &embedding::build_filter(sh)?, registry, push)?;
-    images::OPERATOR.publish(sh, &build_operator(sh)?, registry, push)?;
+    let publisher = images::Publisher::find(sh, registry, push)?;
+    images::WAIT.publish(sh, &checked_waiter(sh)?, &publisher)?;
+    images::ENVOY.publish(sh, &embedding::build_filter(sh)?, &publisher)?;
+    images::OPERATOR.publish(sh, &build_operator(sh)?, &publisher)?;
     let verb = if push { "Pushed" } else { "Built" };
     for image in [images::OPERATOR, images::WAIT, images::ENVOY] {
         println!("{verb} {}", image.tag(registry));

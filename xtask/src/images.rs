@@ -56,9 +56,9 @@ impl Image {
         Ok(std::fs::rename(partial, archive)?)
     }
 
-    /// Builds it for `registry` in the user's own store.
-    pub fn publish(&self, sh: &Shell, binary: &Path, registry: &str, push: bool) -> Result<()> {
-        let builder = builder(sh)?;
+    /// Builds it in the user's own store.
+    pub fn publish(&self, sh: &Shell, binary: &Path, publisher: &Publisher) -> Result<()> {
+        let &Publisher { builder, registry, push } = publisher;
         let (file, context, tag) =
             (self.containerfile(sh), self.stage(sh, binary)?, self.tag(registry));
         cmd!(sh, "{builder} build --tag {tag} --file {file} {context}").run()?;
@@ -97,9 +97,19 @@ impl Image {
     }
 }
 
-pub fn builder(sh: &Shell) -> Result<&'static str> {
-    let builder = ["buildah", "docker"].into_iter().find(|it| tools::is_installed(sh, it));
-    builder.context("install buildah or Docker to build the images")
+/// Builds images for a user's registry.
+pub struct Publisher<'a> {
+    builder: &'static str,
+    registry: &'a str,
+    push: bool,
+}
+
+impl<'a> Publisher<'a> {
+    pub fn find(sh: &Shell, registry: &'a str, push: bool) -> Result<Self> {
+        let builder = ["buildah", "docker"].into_iter().find(|it| tools::is_installed(sh, it));
+        let builder = builder.context("install buildah or Docker to build the images")?;
+        Ok(Self { builder, registry, push })
+    }
 }
 
 /// None, for a static binary.

@@ -131,10 +131,10 @@ impl Workload {
                 warnings.add(Reason::UnknownField, message);
             }
         }
+        let pod = if kind == "Pod" { String::new() } else { format!("{at}/template") };
         let mut template: Template = match kind {
-            "Pod" => typed(object, "")?,
             "Rollout" if spec.workload_ref.is_some() => Template::default(),
-            _ => typed(object, &format!("{at}/template"))?,
+            _ => typed(object, &pod)?,
         };
         let (pods, deadline) = match kind {
             "Job" | "CronJob" => (
@@ -153,7 +153,6 @@ impl Workload {
             let added = ["job-name", "batch.kubernetes.io/job-name"];
             template.metadata.labels.extend(added.map(|key| (key.to_owned(), id.name.clone())));
         }
-        let pod = if kind == "Pod" { String::new() } else { format!("{at}/template") };
         let mut fit = Fit::of(object.pointer(&format!("{pod}/spec")).unwrap_or(&Value::Null));
         // A pod with a status was read from a cluster, where the scheduler chose its node.
         fit.can_gate |= kind == "Pod" && object.get("status").is_some();
