@@ -12,6 +12,7 @@ mod conditions;
 mod duty;
 mod guest;
 mod intake;
+mod nodes;
 mod pools;
 mod report;
 mod sighting;
@@ -27,6 +28,7 @@ use rustc_hash::FxHashMap;
 pub use self::command::{Command, Note, PodRef, PodWrite, Subject};
 use self::guest::Guest;
 pub use self::intake::{Applicant, Ticket};
+use self::nodes::Nodes;
 use self::pools::Pools;
 pub use self::report::Report;
 pub use self::sighting::Source;
@@ -56,6 +58,7 @@ pub struct Engine {
     catalog: Catalog,
     pools: Pools,
     pods: FxHashMap<PodId, Box<Tracked>>,
+    nodes: Nodes,
     timers: BTreeSet<(Nanos, PodId)>,
     leading: bool,
     farewell: bool,
@@ -76,6 +79,7 @@ impl Engine {
             catalog: Catalog::default(),
             pools: Pools::new(Guest::new(now, setup.program, setup.fallback, setup.seed)),
             pods: FxHashMap::default(),
+            nodes: Nodes::default(),
             timers: BTreeSet::new(),
             leading: false,
             farewell: setup.farewell,

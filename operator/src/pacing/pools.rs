@@ -12,6 +12,9 @@ use super::guest::Guest;
 use super::tracked::{Basis, PodId, Terms, Tracked, Treatment};
 use crate::catalog::Catalog;
 
+/// By pool and workload.
+pub type Forecasts = BTreeMap<String, FxHashMap<u64, Forecast>>;
+
 #[derive(Default)]
 struct Queue {
     scheduler: Option<Scheduler>,
@@ -204,9 +207,18 @@ impl Pools {
         self.guest.ask(|core| core.covers(scheduler, &live.backlog.lane(), &terms.draws))
     }
 
-    pub fn outlook(&mut self, now: Nanos, name: &str) -> Option<(Vec<Level>, Vec<Forecast>)> {
+    pub fn levels(&mut self, now: Nanos, name: &str) -> Option<Vec<Level>> {
         let scheduler = self.live.get(name)?.enforced.scheduler?;
-        self.guest.ask(|core| Ok((core.levels(scheduler, now)?, core.forecasts(scheduler, now)?)))
+        self.guest.ask(|core| core.levels(scheduler, now))
+    }
+
+    pub fn forecasts(&mut self, now: Nanos) -> Forecasts {
+        let of_pool = |(name, live): (&String, &LivePool)| {
+            let scheduler = live.enforced.scheduler?;
+            let forecasts = self.guest.ask(|core| core.forecasts(scheduler, now))?;
+            Some((name.clone(), forecasts.into_iter().map(|it| (it.workload, it)).collect()))
+        };
+        self.live.iter().filter_map(of_pool).collect()
     }
 }
 

@@ -24,7 +24,8 @@ pub struct Report {
 impl Engine {
     pub fn report(&mut self, now: Nanos) -> Report {
         let outlooks = self.outlooks(now);
-        let mut tallies = self.tallies(&outlooks);
+        let forecasts = self.pools.forecasts(now);
+        let mut tallies = self.tallies(&forecasts);
         let mut report = Report::default();
         let mut in_use: BTreeSet<(&str, usize)> = BTreeSet::new();
         for (namespace, policy) in self.catalog.policies() {

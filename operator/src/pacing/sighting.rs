@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rampmeter_api::Mode;
-use rampmeter_host::{Draw, Event, MILLISECOND, Nanos, SECOND};
+use rampmeter_host::{Draw, Event, Nanos, SECOND};
 use rustc_hash::FxHashSet;
 
 use super::tracked::{Basis, Observation, PodId, Standing, Terms, Tracked, Treatment};
@@ -92,8 +92,8 @@ impl Engine {
             backlog.arrived(terms);
         }
         // Other machines' clocks are used only where we did not see it happen.
-        let began = match facts.waiter_run {
-            Some(run) => run.saturating_mul(MILLISECOND),
+        let began = match facts.waiter_started() {
+            Some(started) => started,
             // Time behind another owner's gate must not count towards maxWaitSeconds.
             None if view.edited && facts.stage == Stage::Waiting => now,
             None => facts.created,
@@ -124,11 +124,14 @@ impl Engine {
         if is_news && facts.stage == Stage::Waiting {
             self.explain(&pod, view);
         }
+        self.nodes.add(&pod.facts);
         self.pods.insert(pod.id, Box::new(pod));
     }
 
     fn progress(&mut self, now: Nanos, pod: &mut Tracked, facts: Facts, view: &PodView) {
         let old = std::mem::replace(&mut pod.facts, facts);
+        self.nodes.remove(&old);
+        self.nodes.add(&pod.facts);
         let rerun = pod.facts.waiter_run.is_some() && pod.facts.waiter_run != old.waiter_run;
         if pod.facts.stage != old.stage || rerun {
             pod.since = now;
@@ -233,6 +236,7 @@ impl Engine {
         }
         self.withdraw(&mut pod);
         self.pools.uncount(&mut pod);
+        self.nodes.remove(&pod.facts);
         self.revision += 1;
     }
 }

@@ -7,6 +7,7 @@ use rampmeter_host::{Forecast, Level, Nanos, SECOND};
 use rustc_hash::FxHashMap;
 
 use super::Engine;
+use super::pools::Forecasts;
 use super::tracked::{Observation, Standing, Tracked, Treatment};
 use crate::metrics::PoolSample;
 use crate::pod::Stage;
@@ -38,7 +39,6 @@ pub(super) struct Tally<'a> {
 #[derive(Default)]
 pub(super) struct Outlook {
     pub levels: Vec<Level>,
-    pub forecasts: FxHashMap<u64, Forecast>,
     pub waiting: u32,
     pub longest_wait: Nanos,
 }
@@ -72,9 +72,8 @@ impl Engine {
     pub(super) fn outlooks(&mut self, now: Nanos) -> BTreeMap<String, Outlook> {
         let mut outlooks = BTreeMap::new();
         for (name, _) in self.catalog.pools() {
-            let (levels, forecasts) = self.pools.outlook(now, name).unwrap_or_default();
-            let forecasts = forecasts.into_iter().map(|it| (it.workload, it)).collect();
-            outlooks.insert(name.to_owned(), Outlook { levels, forecasts, ..Outlook::default() });
+            let levels = self.pools.levels(now, name).unwrap_or_default();
+            outlooks.insert(name.to_owned(), Outlook { levels, ..Outlook::default() });
         }
         for pod in self.pods.values().filter(|pod| pod.is_waiting()) {
             let Some(outlook) = outlooks.get_mut(&pod.terms.stamp.pool) else { continue };
@@ -87,15 +86,12 @@ impl Engine {
     }
 
     /// By namespace and policy.
-    pub(super) fn tallies(
-        &self,
-        outlooks: &BTreeMap<String, Outlook>,
-    ) -> FxHashMap<(&str, &str), Tally<'_>> {
+    pub(super) fn tallies(&self, forecasts: &Forecasts) -> FxHashMap<(&str, &str), Tally<'_>> {
         let mut tallies: FxHashMap<(&str, &str), Tally> = FxHashMap::default();
         for pod in self.pods.values() {
             let namespace = pod.terms.namespace.as_str();
             let tally = tallies.entry((namespace, &pod.terms.stamp.policy)).or_default();
-            tally.add(pod, outlooks.get(&pod.terms.stamp.pool));
+            tally.add(pod, forecasts);
             for rival in &pod.rivals {
                 let others = pod.rivals.iter().filter(|other| *other != rival).map(String::as_str);
                 tallies.entry((namespace, rival)).or_default().rivals.extend(others);
@@ -109,7 +105,7 @@ impl Engine {
         let outlooks = if self.leading { self.outlooks(now) } else { BTreeMap::new() };
         let mut samples = Vec::new();
         for ((name, entry), outlook) in self.catalog.pools().zip(outlooks.into_values()) {
-            let Outlook { levels, waiting, longest_wait, .. } = outlook;
+            let Outlook { levels, waiting, longest_wait } = outlook;
             let buckets = entry.pool.buckets.iter().map(|it| it.name.as_str()).zip(levels);
             samples.push(PoolSample { name, waiting, longest_wait, buckets: buckets.collect() });
         }
@@ -121,7 +117,7 @@ impl Engine {
 }
 
 impl Tally<'_> {
-    fn add(&mut self, pod: &Tracked, outlook: Option<&Outlook>) {
+    fn add(&mut self, pod: &Tracked, forecasts: &Forecasts) {
         if let (Observation::WouldWait(wait), Treatment::Observed) =
             (pod.observation, pod.terms.treatment)
         {
@@ -139,7 +135,8 @@ impl Tally<'_> {
             self.waiting += 1;
             self.queued += u32::from(pod.standing == Standing::Queued);
             self.gap = self.gap.max(pod.terms.bottleneck.map_or(0, |(_, gap)| gap));
-            let forecast = outlook.and_then(|it| it.forecasts.get(&pod.workload())).copied();
+            let of_pool = forecasts.get(&pod.terms.stamp.pool);
+            let forecast = of_pool.and_then(|it| it.get(&pod.workload())).copied();
             self.longest = self.longest.into_iter().chain(forecast).max_by_key(|it| it.wait);
         }
     }

@@ -89,7 +89,7 @@ pub struct Flight {
     pub patches: u32,
     pub next_patch: Nanos,
     pub stalled: bool,
-    /// It has yet to be seen free and on a node, and the core has not been told that this is late.
+    /// It has yet to be seen free on a node that is not busy, and the core still expects it on time.
     pub in_transit: bool,
     /// The core has to be told of it, as a pod that is already on its way.
     pub unannounced: bool,

@@ -61,7 +61,7 @@ pub struct Facts {
     pub runs: u32,
     /// When a container last ended with a throttling error.
     pub throttled_at: Option<Nanos>,
-    /// When the running waiter started, by its node's clock, which also names that run.
+    /// Names the waiter's current run: its start in milliseconds, plus its restarts.
     pub waiter_run: Option<u64>,
     pub waiter_deadline: Nanos,
     /// Why an injected container cannot be pulled or run.
@@ -120,6 +120,11 @@ impl Facts {
             waiter_deadline: deadline.unwrap_or(0).saturating_mul(MILLISECOND),
             waiter_failure: injected.failure(pod),
         }
+    }
+
+    /// When the running waiter started, by its node's clock.
+    pub fn waiter_started(&self) -> Option<Nanos> {
+        self.waiter_run.map(|run| run.saturating_mul(MILLISECOND))
     }
 
     /// The latest termination message that reports throttling.

@@ -45,7 +45,11 @@ pub fn writes(engine: &mut Engine, seconds: u64) -> Vec<(u64, PodWrite)> {
 }
 
 pub fn show(engine: &mut Engine, pod: Value) {
-    engine.pod_seen(START, &serde_json::from_value(pod).unwrap(), Source::Watch);
+    show_at(engine, START, pod);
+}
+
+fn show_at(engine: &mut Engine, now: Nanos, pod: Value) {
+    engine.pod_seen(now, &serde_json::from_value(pod).unwrap(), Source::Watch);
 }
 
 fn set_policy(engine: &mut Engine, spec: Value) {
@@ -66,15 +70,33 @@ fn applicant() -> Applicant<'static> {
     }
 }
 
-/// A pod whose waiter has run for `seconds`, on the bucket that has no token for an hour.
+/// `db:Connect` has no token for an hour.
+fn stamp(action: &str, calls: u32) -> String {
+    json!({"policy": "app", "pool": "default", "calls": {action: calls}, "maxWaitSeconds": 1000})
+        .to_string()
+}
+
+/// A gated pod that was created `age` seconds ago.
+fn gated(uid: &str, age: u64, stamp: &str) -> Value {
+    json!({
+        "metadata": {
+            "uid": uid,
+            "creationTimestamp": rampmeter::clock::timestamp(START - age * SECOND),
+            "labels": {marks::HOLD_LABEL: "gate"},
+            "annotations": {marks::STAMP_ANNOTATION: stamp},
+        },
+        "spec": {"schedulingGates": [{"name": marks::GATE}]},
+    })
+}
+
+/// A pod whose waiter has run for `seconds`, and gets no turn.
 fn waiter(seconds: u64, deadline_ms: &str) -> Value {
-    let stamp = json!({"policy": "app", "pool": "default", "calls": {"db:Connect": 1}, "maxWaitSeconds": 1000});
     let running = json!({"startedAt": rampmeter::clock::timestamp(START - seconds * SECOND)});
     json!({
         "metadata": {
             "uid": "1",
             "labels": {marks::HOLD_LABEL: "waiter"},
-            "annotations": {marks::STAMP_ANNOTATION: stamp.to_string(), marks::DEADLINE_ANNOTATION: deadline_ms},
+            "annotations": {marks::STAMP_ANNOTATION: stamp("db:Connect", 1), marks::DEADLINE_ANNOTATION: deadline_ms},
         },
         "spec": {"initContainers": [{"name": "rampmeter-wait", "args": marks::Role::Wait.args()}]},
         "status": {"initContainerStatuses": [{"name": "rampmeter-wait", "state": {"running": running}}]},
@@ -85,22 +107,24 @@ fn waiter(seconds: u64, deadline_ms: &str) -> Value {
 fn a_waiters_deadline_is_pushed_back_in_time_and_twice_over_until_max_wait() {
     let mut engine = leader();
     show(&mut engine, waiter(0, "50000"));
-    let mut deadlines = Vec::new();
-    for second in 0..1_000 {
+    let (mut deadlines, mut released) = (vec![(0, 50_000)], Vec::new());
+    for second in 0..=1_000 {
         let now = START + second * SECOND;
         for command in engine.tick(now, 32).commands {
             let Command::Write(write) = command else { continue };
+            if write.is_release {
+                released.push(second);
+                continue;
+            }
             let deadline = write.annotations[0].1.clone().unwrap();
-            engine.pod_seen(
-                now,
-                &serde_json::from_value(waiter(0, &deadline)).unwrap(),
-                Source::Watch,
-            );
+            show_at(&mut engine, now, waiter(0, &deadline));
             deadlines.push((second, deadline.parse::<u64>().unwrap()));
         }
     }
-    assert_eq!(deadlines[..4], [(25, 100_000), (30, 100_001), (76, 200_002), (81, 200_003)]);
-    assert_eq!((deadlines.len(), deadlines[9].1), (10, 1_000_001));
+    assert_eq!(deadlines[1..5], [(25, 100_000), (30, 100_001), (76, 200_002), (81, 200_003)]);
+    assert_eq!((deadlines.len(), deadlines[10].1, released), (11, 1_000_001, vec![1_000]));
+    let is_in_time = |pair: &[(u64, u64)]| pair[1].0 + 20 <= pair[0].1 / 1_000;
+    assert!(deadlines.windows(2).all(is_in_time), "{deadlines:?}");
 }
 
 #[test]
@@ -115,15 +139,8 @@ fn an_extension_counts_from_the_waiters_start_and_is_repeated_until_it_shows() {
 fn a_new_process_counts_max_wait_from_creation_unless_another_gate_came_between() {
     for (generation, released_at) in [(1, 400), (2, 1_000)] {
         let mut engine = leader();
-        let stamp = json!({"policy": "app", "pool": "default", "calls": {"db:Connect": 1}, "maxWaitSeconds": 1000});
-        let pod = json!({
-            "metadata": {
-                "generation": generation,
-                "creationTimestamp": rampmeter::clock::timestamp(START - 600 * SECOND),
-                "annotations": {marks::STAMP_ANNOTATION: stamp.to_string()},
-            },
-            "spec": {"schedulingGates": [{"name": marks::GATE}]},
-        });
+        let mut pod = gated("1", 600, &stamp("db:Connect", 1));
+        pod["metadata"]["generation"] = generation.into();
         engine.pod_seen(START, &serde_json::from_value(pod).unwrap(), Source::List);
         assert_eq!(writes(&mut engine, 1_001)[0].0, released_at);
     }
@@ -132,22 +149,60 @@ fn a_new_process_counts_max_wait_from_creation_unless_another_gate_came_between(
 #[test]
 fn gated_pods_of_one_second_go_in_the_order_of_their_arrival() {
     let mut engine = leader();
-    let stamp = json!({"policy": "app", "pool": "default", "calls": {"ssm:GetParameter": 1}, "maxWaitSeconds": 1000});
     let uids: Vec<_> = (0..10).map(|it| it.to_string()).collect();
     for (ahead, uid) in (0..10).rev().zip(&uids) {
-        let pod = json!({
-            "metadata": {
-                "uid": uid,
-                "creationTimestamp": rampmeter::clock::timestamp(START - SECOND),
-                "annotations": {marks::STAMP_ANNOTATION: stamp.to_string()},
-            },
-            "spec": {"schedulingGates": [{"name": marks::GATE}]},
-        });
-        let seen = START - ahead * SECOND / 100;
-        engine.pod_seen(seen, &serde_json::from_value(pod).unwrap(), Source::Watch);
+        let pod = gated(uid, 1, &stamp("ssm:GetParameter", 1));
+        show_at(&mut engine, START - ahead * SECOND / 100, pod);
     }
     let released: Vec<_> = writes(&mut engine, 2).into_iter().map(|(_, it)| it.pod.uid).collect();
     assert_eq!(released, uids);
+}
+
+/// How many gated pods go to the node `ours` after one has started there, if no other ever does.
+fn in_flight_on_a_stalling_node(engine: &mut Engine) -> usize {
+    let pod = |uid: &str| gated(uid, 1, &stamp("ssm:GetParameter", 9));
+    (0..40).for_each(|uid| show(engine, pod(&format!("gated-{uid}"))));
+    let mut released = 0;
+    for now in (START..START + 20 * SECOND).step_by(SECOND as usize / 100) {
+        for command in engine.tick(now, 32).commands {
+            let Command::Write(write) = command else { continue };
+            let mut pod = pod(&write.pod.uid);
+            pod["spec"] = json!({"nodeName": "ours"});
+            if released == 0 {
+                pod["status"] = json!({"containerStatuses": [{"state": {"running": {}}}]});
+            }
+            show_at(engine, now, pod);
+            released += 1;
+        }
+    }
+    released - 1
+}
+
+#[test]
+fn no_more_than_a_burst_goes_to_a_node_while_it_sets_up_waiters() {
+    let in_flight = |node: &str, later: fn(&mut Engine, Value)| {
+        let mut engine = leader();
+        for uid in 0..4 {
+            let mut pod = waiter(0, "50000");
+            (pod["metadata"]["uid"], pod["spec"]["nodeName"]) =
+                (uid.to_string().into(), node.into());
+            let mut arriving = pod.clone();
+            arriving["status"] = json!({});
+            show(&mut engine, arriving);
+            later(&mut engine, pod);
+        }
+        in_flight_on_a_stalling_node(&mut engine)
+    };
+    assert_eq!(in_flight("ours", |_, _| {}), 3);
+
+    // Elsewhere, and once the waiters run or are gone, the one prompt start is trusted.
+    let trusting = in_flight_on_a_stalling_node(&mut leader());
+    assert!(trusting > 4, "{trusting}");
+    assert_eq!(in_flight("another", |_, _| {}), trusting);
+    assert_eq!(in_flight("ours", show), trusting);
+    let delete =
+        |it: &mut Engine, pod: Value| it.pod_deleted(pod["metadata"]["uid"].as_str().unwrap());
+    assert_eq!(in_flight("ours", delete), trusting);
 }
 
 #[test]

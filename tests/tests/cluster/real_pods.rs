@@ -13,7 +13,8 @@ use rampmeter_tests::team::{RDS, SSM, Team, secs};
 use rampmeter_tests::workload::Workload;
 use serde_json::json;
 
-/// All at once they keep the node busy, so that pods start late and together.
+/// The waiters arrive once gated pods go at full pace. They keep the node so busy that those start
+/// late and together.
 pub async fn two_namespaces_share_the_default_pool_under_both_holds(
     cluster: &Cluster,
 ) -> Result<()> {
@@ -39,16 +40,15 @@ pub async fn two_namespaces_share_the_default_pool_under_both_holds(
         .kubectl(&format!("get namespace {} -o jsonpath={{.metadata.uid}}", search.namespace))
         .await?;
     adopted["metadata"]["ownerReferences"] = json!([{"apiVersion": "v1", "kind": "Namespace", "name": search.namespace, "uid": namespace, "controller": true}]);
-    let manifests =
-        [gated.deployment(26), waiting.stateful_set(20), auto.job(12), auto.pod("bare"), adopted];
+    shop.apply(&gated.deployment(26)).await?;
+    shop.until_calls_by("gated", 8 * 14, secs(60)).await?;
+    let manifests = [waiting.stateful_set(20), auto.job(12), auto.pod("bare"), adopted];
     try_join_all(manifests.iter().map(|manifest| shop.apply(manifest))).await?;
     shop.kubectl("create job cron-now --from=cronjob/cron").await?;
 
     let summary = shop.until_unthrottled(64 * 14, secs(150)).await?;
     print!("({summary}) ");
-    // Gated pods can catch up with earlier waiters, and one crowded clock second is up to 1.6% here.
-    // The scenarios with one hold each keep to none and to 1%.
-    ensure!(summary.throttled_by_counter * 25 < summary.calls, "{summary}");
+    ensure!(summary.throttled_by_counter * 100 < summary.calls, "{summary}");
     ensure!(
         shop.held_by(Holding::Gate).await? >= 26 && search.held_by(Holding::Waiter).await? >= 30
     );

@@ -38,7 +38,7 @@ impl Engine {
         limit: Nanos,
         may_write: bool,
     ) -> Step {
-        let Some(run) = pod.facts.waiter_run else { return Ok(None) };
+        let Some(started) = pod.facts.waiter_started() else { return Ok(None) };
         if let Some(due) = pod.repeat_extension_at {
             if now < due {
                 return Ok(Some(due));
@@ -58,7 +58,7 @@ impl Engine {
             return Ok(None);
         }
         // After an outage, a waiter has run for longer than we have seen it.
-        let began = run.saturating_mul(MILLISECOND).max(pod.facts.created).min(pod.since);
+        let began = started.max(pod.facts.created).min(pod.since);
         let due = (began + deadline).saturating_sub(EXTEND_AHEAD);
         if now < due {
             return Ok(Some(due));

@@ -47,8 +47,10 @@ impl Engine {
                 if stalled { Event::Stalled(pod.id) } else { Event::Resumed(pod.id) },
             );
         }
-        flight.in_transit &= !stalled && (pod.facts.stage.is_held() || pod.facts.node.is_none());
-        if flight.in_transit && now >= flight.since + TRANSIT {
+        let on_busy_node = pod.facts.node.is_some_and(|node| self.nodes.is_busy(node));
+        let has_arrived = !pod.facts.stage.is_held() && pod.facts.node.is_some() && !on_busy_node;
+        flight.in_transit &= !stalled && !has_arrived;
+        if flight.in_transit && (on_busy_node || now >= flight.since + TRANSIT) {
             flight.in_transit = false;
             self.pools.tell(&pod.terms, Event::Resumed(pod.id));
         }

@@ -105,7 +105,7 @@ pub enum Event {
     Escaped(Profile, Pod),
     /// This released pod cannot start for now: it has no node, or no image.
     Stalled(u64),
-    /// This pod, which had stalled or is slow to reach a node, may start at any moment.
+    /// This pod, which had stalled, is slow to reach a node or is on a busy one, may start at any moment.
     Resumed(u64),
     Started(u64),
     Gone(u64),
