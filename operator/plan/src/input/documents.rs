@@ -130,11 +130,17 @@ fn explain(error: &Error, text: &str) -> String {
         return format!("line {}: {limit}", error.location().map_or(1, |it| it.line()));
     }
     let cause = error.render_with_formatter(&UserMessageFormatter);
-    let line =
-        error.location().and_then(|it| text.lines().nth(it.line().saturating_sub(1) as usize));
-    match line.is_some_and(|line| line.contains("{{")) {
-        true => format!("{cause}; if this is a chart, pass the output of `helm template`"),
-        false => cause,
+    let at = error.location().map_or(0, |it| it.line() as usize);
+    let has = |line: usize, part: &str| {
+        line.checked_sub(1).and_then(|it| text.lines().nth(it)).is_some_and(|it| it.contains(part))
+    };
+    if has(at, "{{") {
+        return format!("{cause}; if this is a chart, pass the output of `helm template`");
+    }
+    // It makes a key and its value one word, which the parser may notice only a line later.
+    match [at.saturating_sub(1), at].into_iter().find(|&line| has(line, "\u{a0}")) {
+        Some(line) => format!("{cause}; line {line} has a no-break space, as from a web page"),
+        None => cause,
     }
 }
 

@@ -130,6 +130,8 @@ fn a_broken_file_is_named_with_the_place_and_the_cause() {
     let cases = [
         ("30 #", "many #", "bad.yaml:9: Deployment default/web: spec.replicas: invalid type"),
         ("30 #", "{{ .Values.replicas }} #", "helm template"),
+        ("kind: Deployment", "kind:\u{a0}Deployment", "has a no-break space"),
+        ("apiVersion: ", "apiVersion:\u{a0}", "has a no-break space"),
         (
             "Parameter: 3",
             "Parameter: -3",
