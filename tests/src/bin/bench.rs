@@ -15,10 +15,10 @@ struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
-    /// The wasm core through wasmtime
-    Core,
     /// `plan` and `analyze`
     Offline,
+    /// The wasm core through wasmtime
+    Core,
     /// The Envoy filter
     Envoy,
     /// The reference rollout with gates
@@ -72,7 +72,9 @@ impl Part {
 fn main() -> Result<()> {
     let Args { parts } = Args::parse();
     let parts = if parts.is_empty() { Part::value_variants() } else { &parts };
-    let (on_cluster, alone): (Vec<Part>, _) = parts.iter().partition(|part| part.needs_cluster());
+    let (on_cluster, mut alone): (Vec<Part>, _) = parts.iter().partition(|it| it.needs_cluster());
+    // Linux starts a child's peak memory at its parent's, so measure it while this process is small.
+    alone.sort_by_key(|&part| part != Part::Offline);
     let sandbox = cluster::enter_sandbox()?;
     let mut report = Report::default();
     let outcome = tokio::runtime::Runtime::new()?.block_on(async {
