@@ -84,7 +84,7 @@ impl<'a> Team<'a> {
     }
 
     pub async fn nodes(&self, options: nodes::Options) -> Result<Nodes> {
-        Nodes::start(self.cluster, &self.aws, options.group(&self.namespace)).await
+        Nodes::start(self.cluster, &self.aws, options.only_for(&self.namespace)).await
     }
 
     /// A server-side apply, which costs the small test machine far less than kubectl does.

@@ -43,8 +43,12 @@ impl Kubelet {
 
     pub async fn run(self: Arc<Self>, mut rng: fastrand::Rng) {
         let bound = watcher::Config::default().fields("spec.nodeName!=");
-        let mut events =
-            pin!(watcher::watcher(Api::<Pod>::all(self.client.clone()), bound).default_backoff());
+        // Decoding the pods of every other scenario too would stall these nodes for a second.
+        let api: Api<Pod> = match &self.options.namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        };
+        let mut events = pin!(watcher::watcher(api, bound).default_backoff());
         // By UID. A pod's task ends when its sender is dropped.
         let mut pods = HashMap::<String, watch::Sender<Pod>>::new();
         let (mut listed, mut tasks) = (HashSet::new(), JoinSet::new());

@@ -87,9 +87,10 @@ impl Nodes {
     }
 
     fn manifest(&self, name: &str) -> Value {
+        let group = self.kubelet.options.namespace.as_deref().unwrap_or_default();
         let room = json!({"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "4Ti", "pods": self.kubelet.options.pods_per_node.to_string()});
         json!({
-            "metadata": {"name": name, "labels": {SIMULATED: "true", GROUP: self.kubelet.options.group, "kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
+            "metadata": {"name": name, "labels": {SIMULATED: "true", GROUP: group, "kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
             "spec": {"taints": [{"key": SIMULATED, "value": "true", "effect": "NoSchedule"}]},
             "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}]},
         })

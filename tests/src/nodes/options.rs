@@ -8,8 +8,8 @@ use std::time::Duration;
 pub struct Options {
     pub count: usize,
     pub pods_per_node: u32,
-    /// The value of the nodes' [`super::GROUP`] label.
-    pub group: String,
+    /// The only namespace whose pods they run, if any. It is their [`super::GROUP`] label.
+    pub namespace: Option<String>,
     /// Fixes every draw. The order in which the API server delivers pods still varies.
     pub seed: u64,
     /// From a pod's binding until its first container runs.
@@ -33,7 +33,7 @@ impl Options {
         Self {
             count,
             pods_per_node: 250,
-            group: String::new(),
+            namespace: None,
             seed: 0,
             sandbox_start: 0.42..0.46,
             annotation_refresh: 0.02..0.3,
@@ -45,8 +45,8 @@ impl Options {
         }
     }
 
-    pub fn group(self, group: &str) -> Self {
-        Self { group: group.to_owned(), ..self }
+    pub fn only_for(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..self }
     }
 
     pub fn seed(self, seed: u64) -> Self {
