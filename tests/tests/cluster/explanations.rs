@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use rampmeter_api::marks::Holding;
 use rampmeter_tests::cluster::{Cluster, binary};
-use rampmeter_tests::nodes::Options;
+use rampmeter_tests::nodes::{Nodes, Options};
 use rampmeter_tests::team::{SSM, Team, secs};
 use rampmeter_tests::{eventually, repository, tls};
 use serde_json::{Value, json};
@@ -167,7 +167,9 @@ pub async fn a_few_pods_pass_two_thousand_at_a_bounded_cost_in_writes(
     let (big, small) = (Team::new(cluster).await?, Team::new(cluster).await?);
     let _nodes = big.nodes(Options::new(20)).await?;
     let crowd = big.simulated("crowd", &[(SSM, 3)], json!({"hold": "SchedulingGate"})).await?;
-    let few = big.place(small.policy("few", &[(SSM, 3)], json!({"pool": big.namespace})).await?);
+    // Both teams share one pool and one account.
+    let _own = Nodes::start(cluster, &big.aws, Options::new(1).only_for(&small.namespace)).await?;
+    let few = small.simulated("few", &[(SSM, 3)], json!({"pool": big.namespace})).await?;
     big.apply(&crowd.deployment(2_400)).await?;
     big.until_status("crowd", "all pods", |it| it.waiting + it.released == 2_400).await?;
 
